@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the numerical methods and the way that they are run."""

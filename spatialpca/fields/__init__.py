@@ -1,0 +1,1 @@
+"""xarray in, xarray out: opening, selecting and preparing fields."""
