@@ -1,0 +1,164 @@
+"""Which coordinates of a field are its time, latitude and longitude.
+
+The attributes are read directly: cf-xarray's accessor costs more than a whole small fit.
+"""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from .time_units import decode_times
+
+Field = TypeVar("Field", xr.DataArray, xr.Dataset)
+
+# The coordinate in which detrended anomalies carry their input; it is data, not an axis.
+UNDETRENDED = "undetrended"
+
+_TIME_NAMES = ("time", "valid_time", "time_counter", "times", "t", "date", "dates", "datetime")
+_TIME_NAMES += ("year", "years", "yr", "month", "day")
+_LATITUDE = re.compile(r"(nav_|geo|grid_|[xtuvc])?lat(itude)?s?(_\w+|\d+)?|g\d+_lat_\d+", re.I)
+_LONGITUDE = re.compile(r"(nav_|geo|grid_|[xtuvc])?lon(g|gitude)?s?(_\w+|\d+)?|g\d+_lon_\d+", re.I)
+_NORTH = re.compile(r"degrees?[_ ]?n(orth)?", re.I)
+_EAST = re.compile(r"degrees?[_ ]?e(ast)?", re.I)
+_LENGTH = re.compile(r"k?m|(kilo)?met(er|re)s?|ft|feet", re.I)
+
+
+def find_time(field: xr.DataArray | xr.Dataset) -> str | None:
+    """The name of the time dimension, or None."""
+    coords = coordinate_variables(field)
+    names = {str(dim).lower(): dim for dim in field.dims}
+    usual = [names[name] for name in _TIME_NAMES if name in names]
+    labelled = [dim for dim in (*usual, *field.dims) if dim in coords]
+    found = (
+        [dim for dim in labelled if holds_dates(coords[dim])]
+        or [dim for dim in labelled if _declares_time(coords[dim])]
+        or usual
+        or [c.dims[0] for c in coords.values() if c.ndim == 1 and _is_time(c)]
+    )
+    return found[0] if found else None  # type: ignore[return-value]
+
+
+def find_dates(field: xr.DataArray | xr.Dataset) -> xr.DataArray | None:
+    """The decoded dates along the time dimension, or a single map's date; None when undated."""
+    time = find_time(field)
+    dims = () if time is None else (time,)
+    coords = coordinate_variables(field)
+    dated = [name for name, c in coords.items() if c.dims == dims and holds_dates(c)]
+    dated.sort(key=lambda name: (name != time, str(name).lower() not in _TIME_NAMES))
+    if not dated:
+        return None
+    # A dummy index can itself decode, to one date repeated.
+    if len(dated) > 1 and dims:
+        dated.sort(key=lambda name: _is_constant(coords[name]))
+    return field[dated[0]]
+
+
+def find_lat_lon(
+    field: xr.DataArray | xr.Dataset,
+) -> tuple[xr.DataArray | None, xr.DataArray | None]:
+    """Geographic latitude and longitude in degrees: 1-D, 2-D or one for each station.
+
+    Either is None where the field has none. Metres and rotated-pole axes do not count.
+    """
+    lat = _find_angle(field, "latitude", _NORTH, _LATITUDE, "Y")
+    lon = _find_angle(field, "longitude", _EAST, _LONGITUDE, "X")
+    for angle, limit in ((lat, 90.001), (lon, 720)):
+        if angle is not None and (np.abs(angle.values) > limit).any():
+            return None, None
+    return lat, lon
+
+
+def tidy(field: Field) -> Field:
+    """The field as one dated series, as far as its metadata allow. Lazy and idempotent."""
+    if "expver" in field.dims:
+        field = _merge_versions(field)
+    time = find_time(field)
+    if time is None:
+        return field
+    along = {name: c for name, c in coordinate_variables(field).items() if c.dims == (time,)}
+    if time in along and holds_dates(along[time]) and not _is_constant(along[time]):
+        return field
+    decoded = {name: decode_times(c) for name, c in along.items() if not holds_dates(c)}
+    decoded = {name: dates for name, dates in decoded.items() if dates is not None}
+    if decoded:
+        field = field.assign_coords(decoded)
+    dates = find_dates(field)
+    if dates is None or dates.name == time:
+        return field
+    return field.assign_coords({time: (time, dates.values, dates.attrs)})
+
+
+def coordinate_variables(field: xr.DataArray | xr.Dataset) -> Mapping[Hashable, xr.Variable]:
+    """The coordinates that label the field, without the cost of making DataArrays."""
+    coords = field.coords.variables
+    return {name: c for name, c in coords.items() if not str(name).startswith(UNDETRENDED)}
+
+
+def holds_dates(variable: xr.Variable) -> bool:
+    if variable.dtype.kind == "O" and variable.size and variable.ndim <= 1:
+        return isinstance(variable.values.flat[0], cftime.datetime)
+    return variable.dtype.kind == "M"
+
+
+def _is_time(variable: xr.Variable) -> bool:
+    return holds_dates(variable) or _declares_time(variable)
+
+
+def _declares_time(variable: xr.Variable) -> bool:
+    attrs = variable.attrs
+    return (
+        str(attrs.get("axis")) == "T"
+        or str(attrs.get("standard_name")) == "time"
+        or " since " in str(attrs.get("units"))
+    )
+
+
+def _is_constant(variable: xr.Variable) -> bool:
+    values = variable.values
+    return values.size > 1 and values[0] == values[-1] and bool((values == values[0]).all())
+
+
+def _merge_versions(field: Field) -> Field:
+    """ERA5's final and preliminary data fill each other's gaps; the final come first."""
+    if "expver" in field.coords:
+        field = field.sortby("expver")
+    merged = field.isel(expver=0, drop=True)
+    for index in range(1, field.sizes["expver"]):
+        merged = merged.fillna(field.isel(expver=index, drop=True))
+    return merged
+
+
+def _find_angle(
+    field: xr.DataArray | xr.Dataset,
+    standard_name: str,
+    units_pattern: re.Pattern[str],
+    name_pattern: re.Pattern[str],
+    axis: str,
+) -> xr.DataArray | None:
+    listed = str(field.encoding.get("coordinates", field.attrs.get("coordinates", ""))).split()
+    ranked = []
+    for name, c in coordinate_variables(field).items():
+        units, standard = str(c.attrs.get("units", "")), str(c.attrs.get("standard_name", ""))
+        if c.dtype.kind not in "fiu" or _LENGTH.fullmatch(units) or name in ("rlat", "rlon"):
+            continue
+        if standard.startswith(("grid_", "projection_")) or re.search("bnds|bounds", str(name)):
+            continue
+        declared = standard == standard_name or bool(units_pattern.fullmatch(units))
+        if declared or name_pattern.fullmatch(str(name)) or _is_degree_axis(name, c, axis):
+            ranked.append(((c.ndim == 0, not declared, name not in listed, -c.ndim), name, units))
+    if not ranked:
+        return None
+    _, name, units = min(ranked, key=lambda entry: entry[0])
+    return np.rad2deg(field[name]) if units.startswith("rad") else field[name]
+
+
+def _is_degree_axis(name: Hashable, variable: xr.Variable, axis: str) -> bool:
+    """Whether an axis known only as X or Y holds degrees, not distances or cell numbers."""
+    if "units" in variable.attrs:
+        is_axis = axis in (str(name).upper(), str(variable.attrs.get("axis")))
+        return is_axis and str(variable.attrs["units"]).lower().startswith("deg")
+    return name == axis and not np.array_equal(variable.values, np.arange(variable.size))
