@@ -1,0 +1,120 @@
+"""The sample x cell matrix, in blocks that each hold all samples of some cells."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .work import Handle, Workspace
+
+BYTES_PER_WORKING_VALUE = 40  # a block, a float64 copy, and a few temporaries
+BLOCK_VALUES = 2_000_000  # small enough for the last cache level
+LARGEST_BLOCK_VALUES = 16_000_000
+SMALLEST_SPLIT_VALUES = 150_000
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """n samples of d cells.
+
+    Attributes
+    ----------
+    blocks : handles of (n, width) float32 or float64 arrays, NaN at gaps. They are C-ordered
+        once the matrix is staged. Never change them in place.
+    edges : (blocks + 1,) where each block's cells start and end.
+    area : (d,) relative cell areas, which may be zero.
+    canonical : (d,) distinct integers that sort the cells in the same way for any chunking and
+        order of dimensions. Make random choices and break ties by them.
+    groups : (n,) each sample's place in the seasonal cycle, from 0; all 0 without one.
+    follows : (n,) whether a sample is one time step after the one before it.
+    """
+
+    blocks: list[Handle]
+    edges: np.ndarray
+    area: np.ndarray
+    canonical: np.ndarray
+    groups: np.ndarray
+    follows: np.ndarray
+    has_gaps: bool
+    itemsize: int
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.groups)
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.area)
+
+    @property
+    def nbytes(self) -> int:
+        return self.n_samples * self.n_cells * self.itemsize
+
+    @cached_property
+    def block_areas(self) -> list[np.ndarray]:
+        return self.split(self.area)
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Each block's part of an array whose last axis is the cells."""
+        return [values[..., start:stop] for start, stop in pairwise(self.edges)]
+
+    def tasks(
+        self,
+        work: Workspace,
+        function: Callable[..., Any],
+        *shared: Any,
+        each: Sequence[Sequence[Handle]] = (),
+    ) -> list[Handle]:
+        """``function(block, *its item of every list in each, *shared)`` for every block."""
+        return [work.task(function, *own, *shared) for own in zip(self.blocks, *each, strict=True)]
+
+    def gather(self, work: Workspace, tasks: Sequence[Handle], label: str) -> list[np.ndarray]:
+        """Join the blocks' tuples of arrays along the last axis."""
+        parts = list(zip(*work.compute(tasks, label), strict=True))
+        return [np.concatenate(parts.pop(0), axis=-1) for _ in range(len(parts))]
+
+    def columns(self, work: Workspace, cells: np.ndarray) -> np.ndarray:
+        """The (n, len(cells)) values of a few cells, in the order given."""
+        owners = np.searchsorted(self.edges, cells, side="right") - 1
+        tasks = [
+            work.task(np.take, self.blocks[owner], cells[owners == owner] - self.edges[owner], 1)
+            for owner in np.unique(owners)
+        ]
+        joined = np.concatenate(work.compute(tasks, "Reading cells"), axis=1)
+        return joined[:, np.argsort(np.argsort(owners, kind="stable"))]
+
+    def take_samples(self, work: Workspace, rows: np.ndarray) -> "Matrix":
+        """A lazy matrix of some samples, which may repeat."""
+        follows = self.follows[rows] & (np.diff(rows, prepend=-2) == 1)
+        blocks = self.tasks(work, np.take, rows, 0)
+        return replace(self, blocks=blocks, groups=self.groups[rows], follows=follows)
+
+    def staged(self, work: Workspace) -> "Matrix":
+        """The same matrix, computed once and kept."""
+        tasks = self.tasks(work, np.ascontiguousarray)
+        return replace(self, blocks=work.keep(tasks, self.nbytes, "Staging").handles)
+
+    def fingerprint(self, work: Workspace, settings: str) -> str:
+        """A digest of every value, the cut into blocks, and the settings."""
+        digests = work.compute(self.tasks(work, _digest), "Fingerprinting")
+        labels = (self.edges, self.area, self.canonical, self.groups, self.follows)
+        text = "".join([settings, *digests, *map(_digest, labels)])
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def block_width(work: Workspace, n_samples: int, n_cells: int) -> int:
+    """Cells in a block: within a task's budget, with work for every slot, and not too many."""
+    size = n_samples * n_cells
+    wanted = min(max(BLOCK_VALUES, 512 * n_samples, size // 256), LARGEST_BLOCK_VALUES)
+    count = -(-size // min(wanted, work.task_budget // BYTES_PER_WORKING_VALUE))
+    rounds = -(-count // work.slots)
+    count = max(count, min(rounds * work.slots, size // SMALLEST_SPLIT_VALUES))
+    return max(-(-n_cells // count), 1)

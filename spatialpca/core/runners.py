@@ -1,0 +1,145 @@
+"""Running Dask tasks on local threads or on the active cluster."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import dask
+import dask.multiprocessing
+import dask.system
+import dask.threaded
+import numpy as np
+from dask.base import get_scheduler
+from distributed import Client, as_completed
+from distributed.system import MEMORY_LIMIT
+from distributed.worker import thread_state
+from threadpoolctl import ThreadpoolController
+
+Advance = Callable[[float], None]
+SHARED_FROM_BYTES = 16_000
+LARGEST_MESSAGE = 8_000_000  # Dask warns of graphs above 10 MB
+
+
+class LocalRunner:
+    """Dask's threaded scheduler, or the local one that the user has chosen."""
+
+    workers = 1
+    memory_limit = MEMORY_LIMIT
+
+    def __init__(self, scheduler: Any) -> None:
+        # A pool of processes would copy every block on every pass; the kernels release the GIL.
+        pooled = scheduler in (None, dask.threaded.get, dask.multiprocessing.get)
+        self._scheduler = None if pooled else scheduler
+        self.threads = (
+            (dask.config.get("num_workers", None) or dask.system.CPU_COUNT) if pooled else 1
+        )
+
+    def share(self, value: Any) -> Any:
+        return value
+
+    def compute(self, tasks: Sequence[Any], advance: Advance, threads: int) -> list[Any]:
+        def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+            done = len(state["finished"])
+            advance(
+                done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
+            )
+
+        options = {"callbacks": [(None, None, None, after_task, None)], "optimize_graph": False}
+        if self._scheduler is not None:
+            return list(dask.compute(*tasks, scheduler=self._scheduler, **options))
+        # Leaving the pool waits for running tasks, so none writes to scratch after Ctrl-C.
+        with ThreadPoolExecutor(threads) as pool:
+            return list(dask.compute(*tasks, scheduler=dask.threaded.get, pool=pool, **options))
+
+
+class ClusterRunner:
+    """The active ``distributed.Client``."""
+
+    def __init__(self, client: Client) -> None:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        self.client = client
+        self.workers = max(len(workers), 1)
+        self.threads = min((worker["nthreads"] for worker in workers), default=1)
+        self.memory_limit = min(
+            (worker["memory_limit"] or MEMORY_LIMIT for worker in workers), default=MEMORY_LIMIT
+        )
+        self._shared: dict[int, Any] = {}
+
+    def share(self, value: Any) -> Any:
+        """Send a large array once, apart from the graphs that use it."""
+        if type(value) in (list, tuple):
+            return type(value)(self.share(item) for item in value)
+        if type(value) is dict:
+            return {name: self.share(item) for name, item in value.items()}
+        if not isinstance(value, np.ndarray) or value.nbytes < SHARED_FROM_BYTES:
+            return value
+        if id(value) not in self._shared:
+            self._shared[id(value)] = self._send(value)
+            weakref.finalize(value, self._shared.pop, id(value), None)
+        return self._shared[id(value)]
+
+    def _send(self, array: np.ndarray) -> Any:
+        # Unlike scattered data, a submitted array outlives the worker that holds it.
+        pieces = np.array_split(array.flatten(), -(-array.nbytes // LARGEST_MESSAGE))
+        if len(pieces) == 1:
+            return self.client.submit(np.reshape, pieces[0], array.shape, pure=False)
+        sent = [self.client.submit(np.asarray, piece, pure=False) for piece in pieces]
+        return self.client.submit(_join, sent, array.shape, pure=False)
+
+    def persist(self, tasks: Sequence[Any], advance: Advance, watched: Sequence[Any] = ()) -> list:
+        """Run tasks and leave their values on the workers; ``watched`` tasks show progress."""
+        futures = self.client.compute([*tasks, *watched], optimize_graph=False)
+        count, finishing = len(futures), as_completed(futures, loop=self.client.loop)
+        del futures[len(tasks) :]  # a watched value is freed as soon as it has been used
+        try:
+            for done, future in enumerate(finishing, 1):
+                if future.status in ("error", "cancelled"):
+                    future.result()
+                advance(done / count)
+        except BaseException:
+            finishing.clear()
+            self.client.cancel(futures)
+            raise
+        return futures
+
+    def compute(self, tasks: Sequence[Any], advance: Advance, threads: int) -> list[Any]:
+        return self.client.gather(self.persist(tasks, advance))
+
+
+def _join(pieces: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    return np.concatenate(pieces).reshape(shape)
+
+
+def active_runner() -> LocalRunner | ClusterRunner:
+    if hasattr(thread_state, "key"):  # a whole fit that is itself a task stays in its thread
+        return LocalRunner(dask.get)
+    scheduler = get_scheduler()
+    client = getattr(scheduler, "__self__", None)
+    return ClusterRunner(client) if isinstance(client, Client) else LocalRunner(scheduler)
+
+
+@lru_cache(maxsize=2)
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Finding the libraries is slow, so look again only once SciPy has loaded its own."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, as Dask supplies them. Overlapping fits may end in any order."""
+    with _blas_lock:
+        _blas_limits.append(_blas("scipy.linalg" in sys.modules).limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()

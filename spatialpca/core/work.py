@@ -1,0 +1,214 @@
+"""Where a fit's tasks run and where their values are kept, within the memory budget."""
+
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from operator import getitem
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from dask import delayed
+
+from . import files
+from .options import get_options
+from .progress import Progress
+from .runners import ClusterRunner, LocalRunner, active_runner, serial_blas
+
+Handle = Any
+"""A value wherever it is (an array, a task or a future). Pass it to ``Workspace.task``."""
+
+KEPT_SHARE = 0.5  # of the budget; the rest is for running tasks
+SMALLEST_THREAD_BYTES = 64_000_000
+SUM_WIDTH = 4
+
+
+def memory_budget(runner: LocalRunner | ClusterRunner | None = None) -> int:
+    """Bytes that one process may use for working data."""
+    return get_options().memory or (runner or active_runner()).memory_limit // 2
+
+
+@dataclass
+class Kept:
+    """Handles of values that have been computed once, with what they occupy."""
+
+    handles: list[Handle]
+    resident_bytes: int = 0
+    paths: list[Path] = field(default_factory=list)
+
+
+class Workspace:
+    """The resources of one fit. Leaving the ``with`` block removes its scratch files.
+
+    Attributes
+    ----------
+    budget : bytes for each process.
+    task_budget : bytes that each running task may use.
+    slots : how many tasks run at once, over all workers.
+    progress : for an iteration, ``with work.progress.converging(label, tolerance) as report``.
+    """
+
+    def __init__(self) -> None:
+        self.options = get_options()
+        self.runner = active_runner()
+        self.on_cluster = isinstance(self.runner, ClusterRunner)
+        self.budget = memory_budget(self.runner)
+        self.threads = self.runner.threads
+        if not self.on_cluster:
+            self.threads = min(self.threads, max(self.budget // SMALLEST_THREAD_BYTES, 1))
+        self.slots = self.threads * self.runner.workers
+        self.task_budget = int(self.budget * (1 - KEPT_SHARE)) // self.threads
+        self.progress = Progress(self.options.progress)
+        self._room = int(self.budget * KEPT_SHARE) * self.runner.workers
+        self._scratch: Path | None = None
+        self._checkpoint: Path | None = None
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._cleanup.enter_context(serial_blas())
+        return self
+
+    def __exit__(self, error_type: type | None, *details: object) -> None:
+        self._cleanup.close()
+        if self._checkpoint is not None and error_type is None:
+            shutil.rmtree(self._checkpoint, ignore_errors=True)
+
+    def task(self, function: Callable[..., Any], *arguments: Any) -> Handle:
+        """A lazy call. Arguments may be handles, also in lists, tuples and dicts.
+
+        An array is sent to a cluster once for as long as it lives: reuse the same object from
+        step to step, and never change it in place.
+        """
+        return delayed(function, pure=False, traverse=False)(*self.runner.share(arguments))
+
+    def compute(self, tasks: Sequence[Handle], label: str, task_bytes: int = 0) -> list[Any]:
+        """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``."""
+        fitting = self.task_budget * self.threads // max(task_bytes, 1)
+        with self.progress.stage(label) as advance:
+            return self.runner.compute(tasks, advance, max(min(self.threads, fitting), 1))
+
+    def sum_task(self, tasks: Sequence[Handle]) -> Handle:
+        """A task that adds arrays, or tuples of them, in a fixed order and a few at a time."""
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), SUM_WIDTH)
+            tasks = [self.task(_add, *tasks[start : start + SUM_WIDTH]) for start in starts]
+        return tasks[0]
+
+    def total(self, tasks: Sequence[Handle], label: str) -> Any:
+        """The sum of the tasks' values."""
+        if not isinstance(self.runner, ClusterRunner) or len(tasks) == 1:
+            return self.compute([self.sum_task(tasks)], label)[0]
+        with self.progress.stage(label) as advance:
+            return self.runner.persist([self.sum_task(tasks)], advance, tasks)[0].result()
+
+    def fits_in_memory(self, nbytes: int) -> bool:
+        return nbytes <= self._room
+
+    def uses_scratch(self, nbytes: int) -> bool:
+        """Without a shared folder, a cluster's workers hold everything and spill it themselves."""
+        has_disk = not self.on_cluster or self.options.scratch is not None
+        return has_disk and not self.fits_in_memory(nbytes)
+
+    def keep(
+        self,
+        tasks: Sequence[Handle],
+        nbytes: int,
+        label: str,
+        *,
+        durable: str | None = None,
+        task_bytes: int = 0,
+    ) -> Kept:
+        """Compute arrays, or plain tuples of them, once: into memory if ``nbytes`` fit, else files.
+
+        With a checkpoint open, values that have a ``durable`` name go there, and those that an
+        earlier run finished are not computed again.
+        """
+        if durable is None or self._checkpoint is None:
+            return self._keep(tasks, [], nbytes, label, task_bytes)[0]
+        paths = [self._checkpoint / f"{durable}-{index}" for index in range(len(tasks))]
+        pending = [
+            (task, path) for task, path in zip(tasks, paths, strict=True) if not path.exists()
+        ]
+        files.require_space(self._checkpoint, nbytes * len(pending) // len(tasks))
+        self.compute([self.task(files.write_arrays, *pair) for pair in pending], label, task_bytes)
+        return Kept([self.task(files.read_arrays, path) for path in paths])
+
+    def keep_and_total(self, tasks: Sequence[Handle], nbytes: int, label: str) -> tuple[Kept, Any]:
+        """For tasks that return pairs: keep the first values, and sum the second."""
+        firsts, seconds = ([self.task(getitem, task, side) for task in tasks] for side in (0, 1))
+        kept, (total,) = self._keep(firsts, [self.sum_task(seconds)], nbytes, label, 0)
+        return kept, total
+
+    def _keep(
+        self,
+        tasks: Sequence[Handle],
+        others: list[Handle],
+        nbytes: int,
+        label: str,
+        task_bytes: int,
+    ) -> tuple[Kept, list[Any]]:
+        count = len(tasks)
+        if self.uses_scratch(nbytes):
+            prefix = self.scratch_prefix(nbytes)
+            paths = [Path(f"{prefix}{index}") for index in range(count)]
+            writes = [
+                self.task(files.write_arrays, *pair) for pair in zip(tasks, paths, strict=True)
+            ]
+            values = self.compute([*writes, *others], label, task_bytes)
+            reads = [self.task(files.read_arrays, path) for path in paths]
+            return Kept(reads, paths=paths), values[count:]
+        if isinstance(self.runner, ClusterRunner):
+            with self.progress.stage(label) as advance:
+                values = self.runner.persist([*tasks, *others], advance)
+            values[count:] = self.runner.client.gather(values[count:])
+        else:
+            values = self.compute([*tasks, *others], label, task_bytes)
+        self._room -= nbytes
+        return Kept(values[:count], resident_bytes=nbytes), values[count:]
+
+    def drop(self, kept: Kept) -> None:
+        """Give back the memory or disk of kept values."""
+        if not self.on_cluster:  # there, a lost worker's values are rebuilt from earlier files
+            for path in kept.paths:
+                path.unlink()
+        self._room += kept.resident_bytes
+        kept.handles, kept.resident_bytes, kept.paths = [], 0, []
+
+    def scratch_prefix(self, nbytes: int) -> str:
+        """A new start for the names of scratch files that will take ``nbytes`` together."""
+        if self._scratch is None:
+            if self.options.scratch is not None:
+                self.options.scratch.mkdir(parents=True, exist_ok=True)
+            self._scratch = Path(tempfile.mkdtemp(prefix="spatialpca-", dir=self.options.scratch))
+            self._cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        files.require_space(self._scratch, nbytes)
+        return str(self._scratch / f"{uuid.uuid4().hex}-")
+
+    @property
+    def checkpointing(self) -> bool:
+        return self._checkpoint is not None
+
+    def open_checkpoint(self, fingerprint: str) -> None:
+        """Use the checkpoint of exactly these data and settings. Success removes it."""
+        assert self.options.checkpoint is not None
+        self._checkpoint = self.options.checkpoint / f"spatialpca-{fingerprint}"
+        self._checkpoint.mkdir(parents=True, exist_ok=True)
+
+    def save_state(self, name: str | None, state: tuple[np.ndarray, ...]) -> None:
+        """Replace an iteration's saved state, if it has a name and a checkpoint is open."""
+        if name is not None and self._checkpoint is not None:
+            files.write_arrays(state, self._checkpoint / name)
+
+    def load_state(self, name: str | None) -> tuple[np.ndarray, ...] | None:
+        if name is None or self._checkpoint is None or not (self._checkpoint / name).exists():
+            return None
+        return tuple(files.read_arrays(self._checkpoint / name))
+
+
+def _add(first: Any, *others: Any) -> Any:
+    if isinstance(first, tuple):
+        return tuple(_add(*parts) for parts in zip(first, *others, strict=True))
+    return sum(others, first)
