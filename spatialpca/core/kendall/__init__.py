@@ -1,0 +1,1 @@
+"""Kendall's tau and the principal components of its sine. Importing a module here loads Numba."""
