@@ -22,8 +22,6 @@ class Cut(NamedTuple):
     blocks: list[Handle]
     cells: list[np.ndarray]  # each block's cells, as positions in the flattened space dimensions
     kept: Kept
-    task_bytes: int  # what it takes to make a block
-    is_source: bool  # whether every use of a block reads the source again
 
 
 def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
@@ -34,7 +32,7 @@ def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
         flat = array.reshape(n_samples, n_cells)
         ranges = _ranges(n_cells, width)
         blocks = [flat[:, start:stop] for start, stop in ranges]
-        return Cut(blocks, [np.arange(*bounds) for bounds in ranges], Kept([]), 0, False)
+        return Cut(blocks, [np.arange(*bounds) for bounds in ranges], Kept([]))
 
     chunk_bytes = _largest_chunk_bytes(array)
     require_chunk_fits(chunk_bytes, work.budget)
@@ -60,7 +58,7 @@ def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
     stays = not read_once and array.numblocks[0] == 1 and not work.fits_in_memory(array.nbytes)
     if not stays and work.uses_scratch(array.nbytes):
         blocks, kept = _through_scratch(work, array, columns, ranges_by_panel, task_bytes)
-        return Cut(blocks, cells, kept, 0, False)
+        return Cut(blocks, cells, kept)
 
     kept = Kept([])
     if not stays and not work.on_cluster:
@@ -75,7 +73,9 @@ def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
     if not stays and work.on_cluster:  # blocks, not chunks, spread evenly over the workers
         kept = work.keep(blocks, array.nbytes, "Reading")
         blocks = kept.handles
-    return Cut(blocks, cells, kept, task_bytes if stays else 0, stays)
+    if stays:
+        work.reading_bytes = task_bytes
+    return Cut(blocks, cells, kept)
 
 
 def require_chunk_fits(chunk_bytes: int, budget: int) -> None:

@@ -3,15 +3,20 @@
 import numpy as np
 
 
-def survey(block: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """Each cell's count, lowest and highest value; and each sample's count."""
-    n_samples, width = block.shape
-    low, high = block.min(axis=0), block.max(axis=0)
+def survey(block: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
+    """Over the first rows: each cell's count, lowest and highest value, and each row's count."""
+    block, width = block[:n_samples], block.shape[1]
+    low = block.min(axis=0)
     if not np.isnan(low).any():
-        return (np.full(width, n_samples, np.int32), low, high), np.full(n_samples, width)
+        return (
+            np.full(width, n_samples, np.int32),
+            low,
+            block.max(axis=0),
+            np.full(n_samples, width),
+        )
     present = ~np.isnan(block)
-    cells = present.sum(axis=0, dtype=np.int32), np.fmin.reduce(block), np.fmax.reduce(block)
-    return cells, present.sum(axis=1)
+    count = present.sum(axis=0, dtype=np.int32)
+    return count, np.fmin.reduce(block), np.fmax.reduce(block), np.count_nonzero(present, axis=1)
 
 
 def reduce_groups(operation: np.ufunc, block: np.ndarray, groups: np.ndarray) -> np.ndarray:

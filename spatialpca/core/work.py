@@ -47,6 +47,7 @@ class Workspace:
     ----------
     budget : bytes for each process.
     task_budget : bytes that each running task may use.
+    reading_bytes : what any task may take while blocks still come straight from the source.
     slots : how many tasks run at once, over all workers.
     progress : for an iteration, ``with work.progress.converging(label, tolerance) as report``.
     """
@@ -61,6 +62,7 @@ class Workspace:
             self.threads = min(self.threads, max(self.budget // SMALLEST_THREAD_BYTES, 1))
         self.slots = self.threads * self.runner.workers
         self.task_budget = int(self.budget * (1 - KEPT_SHARE)) // self.threads
+        self.reading_bytes = 0
         self.progress = Progress(self.options.progress)
         self._room = int(self.budget * KEPT_SHARE) * self.runner.workers
         self._scratch: Path | None = None
@@ -86,7 +88,7 @@ class Workspace:
 
     def compute(self, tasks: Sequence[Handle], label: str, task_bytes: int = 0) -> list[Any]:
         """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``."""
-        fitting = self.task_budget * self.threads // max(task_bytes, 1)
+        fitting = self.task_budget * self.threads // max(task_bytes, self.reading_bytes, 1)
         with self.progress.stage(label) as advance:
             return self.runner.compute(tasks, advance, max(min(self.threads, fitting), 1))
 

@@ -1,0 +1,144 @@
+"""A field's values as raw blocks of cells, and the checks on what can be fitted."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from ..core.staging import cut_into_blocks
+from ..core.survey import restore_ties
+from ..core.work import Handle, Kept, Workspace
+from .axes import UNDETRENDED, find_time, tidy
+from .layout import SINGLE
+
+Dim = Hashable | Sequence[Hashable] | None
+
+
+def variables_of(field: xr.DataArray | xr.Dataset) -> dict[str, xr.DataArray]:
+    """The tidied variables to analyse, by name."""
+    if isinstance(field, xr.DataArray):
+        variables = {SINGLE: tidy(field)}
+    elif isinstance(field, xr.Dataset):
+        tidied = tidy(field)
+        links = [v.attrs | v.encoding for v in tidied.variables.values()]
+        helpers = {
+            link.get(key) for link in links for key in ("bounds", "climatology", "grid_mapping")
+        }
+        variables = {str(name): tidied[name] for name in tidied.data_vars if name not in helpers}
+        if not variables:
+            raise ValueError("the Dataset has no data variables")
+    else:
+        raise TypeError(f"field must be an xarray DataArray or Dataset; got {type(field).__name__}")
+    for name, variable in variables.items():
+        if variable.dtype.kind not in "fiub":
+            raise TypeError(
+                f"{name or 'the field'} must hold real numbers; it holds {variable.dtype}"
+            )
+        if not variable.size:
+            raise ValueError(
+                f"{name or 'the field'} is empty: its sizes are {dict(variable.sizes)}"
+            )
+    return variables
+
+
+def sample_dims(variables: Mapping[str, xr.DataArray], dim: Dim) -> tuple[Hashable, ...]:
+    """The sample dimensions, with time last so that its steps are neighbours."""
+    first = next(iter(variables.values()))
+    time = find_time(first)
+    if dim is None and time is None:
+        raise ValueError(
+            f"found no time axis among the dimensions {first.dims}; name the samples' with dim="
+        )
+    named = [time] if dim is None else list(dim) if isinstance(dim, list | tuple) else [dim]
+    for name, variable in variables.items():
+        if not named or not set(named) <= set(variable.dims):
+            raise ValueError(
+                f"the sample dimensions {tuple(named)} are not among those of "
+                f"{name or 'the field'}, {variable.dims}"
+            )
+        if set(named) == set(variable.dims):
+            raise ValueError(f"{name or 'the field'} has no dimension for space: {variable.dims}")
+    return tuple(sorted(dict.fromkeys(named), key=lambda name: name == time))
+
+
+@dataclass
+class Source:
+    """Raw blocks of every variable. Detrended anomalies have their input's rows below their own."""
+
+    blocks: list[Handle]
+    cells: list[np.ndarray]
+    kept: list[Kept]
+    itemsize: int
+    has_originals: bool
+
+
+def read_source(
+    work: Workspace,
+    variables: Mapping[str, xr.DataArray],
+    dims: Sequence[Hashable],
+    *,
+    with_ties: bool,
+    read_once: bool,
+) -> Source:
+    source, offset = Source([], [], [], 4, False), 0
+    for name, variable in variables.items():
+        array = as_array(variable, dims, work.budget)
+        if with_ties and (original := undetrended(variable, name)) is not None:
+            array = np.concatenate([array, as_array(original, dims, work.budget)])
+            source.has_originals = True
+        cut = cut_into_blocks(work, array, read_once=read_once)
+        source.blocks += cut.blocks
+        source.cells += [cells + offset if offset else cells for cells in cut.cells]
+        source.kept.append(cut.kept)
+        source.itemsize = max(source.itemsize, array.dtype.itemsize)
+        offset += int(np.prod(array.shape[1:]))
+    return source
+
+
+def undetrended(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | None:
+    """The values from before detrending, if ``anomalies`` left them on the field."""
+    for label in (f"{UNDETRENDED}_{name or variable.name}", UNDETRENDED):
+        if label in variable.coords and set(variable[label].dims) == set(variable.dims):
+            return variable[label].transpose(*variable.dims)
+    return None
+
+
+def as_array(field: xr.DataArray, dims: Sequence[Hashable], budget: int) -> Any:
+    """The field's floating-point values as (sample, *space), lazy unless they are in memory."""
+    variable = field.variable
+    if variable.chunks is None and not variable._in_memory and variable.nbytes > budget // 8:
+        stored = variable.encoding.get("preferred_chunks", {})
+        chunks = da.core.normalize_chunks(
+            "auto",
+            variable.shape,
+            limit=min(budget // 16, 32_000_000),
+            dtype=variable.dtype,
+            previous_chunks=tuple(stored.get(dim, size) for dim, size in variable.sizes.items()),
+        )
+        variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
+    array = variable.transpose(*dims, ...).data
+    kind = np.result_type(array.dtype, np.float32).newbyteorder("=")
+    array = array.astype(kind if kind.itemsize <= 8 else np.float64, copy=False)
+    shape = (-1, *array.shape[len(dims) :])
+    if isinstance(array, da.Array):
+        return array.reshape(shape, merge_chunks=False) if len(dims) > 1 else array
+    return np.asarray(array).reshape(shape)
+
+
+def clean_block(
+    raw: np.ndarray,
+    cells: np.ndarray | None,
+    n_samples: int,
+    rows: np.ndarray | None,
+    groups: np.ndarray,
+    times: np.ndarray,
+) -> np.ndarray:
+    """A raw block's chosen cells and rows (None for all), with ties restored."""
+    chosen = raw if cells is None else raw.compress(cells, axis=1)
+    values, original = chosen[:n_samples], chosen[n_samples:]
+    if len(original):
+        values = restore_ties(values, original, groups, times)
+    return values if rows is None else values.take(rows, axis=0)
