@@ -1,3 +1,4 @@
+from . import experiments as experiments
 from .analysis.ordinary import pca as pca
 from .core.options import set_options as set_options
 from .result.result import Result as Result
