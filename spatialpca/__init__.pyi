@@ -1,6 +1,14 @@
 from . import experiments as experiments
 from .analysis.ordinary import pca as pca
 from .core.options import set_options as set_options
+from .fields.anomaly import anomalies as anomalies
+from .fields.catalog import open_catalog as open_catalog
+from .fields.opening import open_field as open_field
+from .fields.periods import select_time as select_time
+from .fields.region import select_region as select_region
+from .fields.season import seasonal as seasonal
+from .result.compare import congruence as congruence
+from .result.compare import subspace_angles as subspace_angles
 from .result.result import Result as Result
 from .result.result import load_result as load_result
 

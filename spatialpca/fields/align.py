@@ -44,12 +44,12 @@ def align_to_grid(
 
 
 def as_indexer(positions: np.ndarray) -> slice | np.ndarray:
-    """A slice where the positions are a run, since that copies nothing."""
-    for step in (1, -1):
-        if positions.size and (np.diff(positions) == step).all():
-            stop = int(positions[-1]) + step
-            return slice(int(positions[0]), stop if stop >= 0 else None, step)
-    return positions
+    """A slice where the positions are evenly spaced, since that copies nothing."""
+    step = int(positions[1] - positions[0]) if positions.size > 1 else 1
+    if positions.size == 0 or step == 0 or (np.diff(positions) != step).any():
+        return positions
+    stop = int(positions[-1]) + (1 if step > 0 else -1)
+    return slice(int(positions[0]), stop if stop >= 0 else None, step)
 
 
 def _lies_on(variable: xr.Variable, dims: list[Hashable]) -> bool:

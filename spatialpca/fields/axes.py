@@ -37,7 +37,7 @@ def find_time(field: xr.DataArray | xr.Dataset) -> str | None:
         [dim for dim in labelled if holds_dates(coords[dim])]
         or [dim for dim in labelled if _declares_time(coords[dim])]
         or usual
-        or [c.dims[0] for c in coords.values() if c.ndim == 1 and _is_time(c)]
+        or [c.dims[0] for c in coords.values() if c.ndim == 1 and is_time(c)]
     )
     return found[0] if found else None  # type: ignore[return-value]
 
@@ -78,18 +78,24 @@ def tidy(field: Field) -> Field:
         field = _merge_versions(field)
     time = find_time(field)
     if time is None:
+        return decode_dates(field)
+    index = field.coords.variables.get(time)
+    if index is not None and holds_dates(index) and not _is_constant(index):
         return field
-    along = {name: c for name, c in coordinate_variables(field).items() if c.dims == (time,)}
-    if time in along and holds_dates(along[time]) and not _is_constant(along[time]):
-        return field
-    decoded = {name: decode_times(c) for name, c in along.items() if not holds_dates(c)}
-    decoded = {name: dates for name, dates in decoded.items() if dates is not None}
-    if decoded:
-        field = field.assign_coords(decoded)
+    field = decode_dates(field)
     dates = find_dates(field)
     if dates is None or dates.name == time:
         return field
     return field.assign_coords({time: (time, dates.values, dates.attrs)})
+
+
+def decode_dates(field: Field) -> Field:
+    """Decode what can be decoded of the coordinates along time, or of a single map's scalars."""
+    time = find_time(field)
+    dims = () if time is None else (time,)
+    along = {name: c for name, c in coordinate_variables(field).items() if c.dims == dims}
+    decoded = {name: dates for name, c in along.items() if (dates := decode_times(c)) is not None}
+    return field.assign_coords(decoded) if decoded else field
 
 
 def coordinate_variables(field: xr.DataArray | xr.Dataset) -> Mapping[Hashable, xr.Variable]:
@@ -104,7 +110,7 @@ def holds_dates(variable: xr.Variable) -> bool:
     return variable.dtype.kind == "M"
 
 
-def _is_time(variable: xr.Variable) -> bool:
+def is_time(variable: xr.Variable) -> bool:
     return holds_dates(variable) or _declares_time(variable)
 
 

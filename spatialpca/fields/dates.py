@@ -40,6 +40,12 @@ def day_numbers(dates: Dates) -> np.ndarray:
     )
 
 
+def decimal_years(dates: Dates) -> np.ndarray:
+    """Years with their fraction, which is the same for a calendar day in every year."""
+    year, month, day, second = date_parts(dates)
+    return year + (_DAYS_BEFORE_MONTH[month] + day - 1 + second / 86_400) / 365
+
+
 def calendar_of(dates: Dates) -> str:
     return getattr(np.asarray(dates).flat[0], "calendar", "proleptic_gregorian")
 

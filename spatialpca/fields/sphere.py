@@ -1,9 +1,29 @@
 """Positions on the sphere, where longitudes wrap."""
 
+from typing import Any
+
 import numpy as np
+
+Bounds = tuple[float, float]
 
 # Degrees. Float32 holds a longitude near 360 to 3e-5.
 TOLERANCE = 1e-4
+
+
+def check_bounds(bounds: Any, name: str) -> Bounds | None:
+    """The two bounds of "lat" or "lon" as numbers."""
+    if bounds is None:
+        return None
+    limit = 90 if name == "lat" else 720
+    pair = (bounds.start, bounds.stop) if isinstance(bounds, slice) else bounds
+    try:
+        first, second = (float(bound) for bound in ([] if isinstance(pair, str) else pair))
+    except (TypeError, ValueError):
+        example = "as in [-10, 40], with south and west negative"
+        raise ValueError(f"{name} must be two numbers, {example}; got {bounds!r}") from None
+    if not (abs(first) <= limit and abs(second) <= limit):
+        raise ValueError(f"{name} must be from -{limit} to {limit}; got {first:g} and {second:g}")
+    return first, second
 
 
 def wrap(degrees: np.ndarray) -> np.ndarray:

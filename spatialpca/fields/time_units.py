@@ -53,6 +53,22 @@ def decode_numbers(numbers: np.ndarray, units: str, calendar: str) -> np.ndarray
     return _as_numpy(np.array(dates).reshape(numbers.shape))
 
 
+def join_dates(parts: list[np.ndarray], paths: list[str]) -> np.ndarray:
+    """Several files' dates as one type: cftime, if any need it."""
+    calendars = [getattr(part.flat[0], "calendar", None) for part in parts]
+    own = next(filter(None, calendars), None)
+    if own is None:
+        return np.concatenate(parts)
+    real = (None, "standard", "proleptic_gregorian")
+    for path, calendar in zip(paths, calendars, strict=True):
+        if calendar != own and not (calendar in real and own in real):
+            other = paths[calendars.index(own)]
+            raise ValueError(f"{path} has the calendar {calendar or 'standard'}, but {other} {own}")
+    kind = type(parts[calendars.index(own)].flat[0])
+    dates = (d for p in parts for d in (p if p.dtype.kind == "O" else p.astype("M8[s]").tolist()))
+    return np.array([kind(d.year, d.month, d.day, d.hour, d.minute, d.second) for d in dates])
+
+
 def _decode_cf(numbers: np.ndarray, units: str, calendar: str) -> np.ndarray:
     encoded = xr.Variable([f"d{i}" for i in range(numbers.ndim)], numbers)
     encoded.attrs = {"units": units, "calendar": calendar}

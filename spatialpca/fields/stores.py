@@ -1,0 +1,119 @@
+"""Opening one netCDF file or Zarr store, with errors that name it."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+import xarray as xr
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+
+from .axes import is_time
+
+
+def open_store(path: str) -> xr.Dataset:
+    """The store's variables, unread, unpacked and masked. Times are left as numbers."""
+    is_zarr = is_zarr_store(path)
+    with naming(path):
+        if is_zarr:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
+                raw = xr.open_dataset(path, engine="zarr", decode_cf=False)
+        else:
+            check_complete(path)
+            raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
+        _date_by_middles(raw)
+        dataset = decode(raw, netcdf=not is_zarr)
+        for name in dataset.coords:
+            dataset.variables[name].load()
+        raw.close()  # it opens again when values are read
+    return dataset
+
+
+def decode(raw: xr.Dataset, *, netcdf: bool = True) -> xr.Dataset:
+    """Unpack and mask. ``valid_range`` is ignored, since real extremes often exceed it."""
+    for variable in raw.variables.values():
+        if variable.dtype.kind != "f" or variable.ndim < 2:
+            continue
+        marker = np.asarray(variable.attrs.get("missing_value", ""))
+        if marker.dtype.kind in "fiu":  # 1e20 in float64 does not equal 1e20 in float32
+            variable.attrs["missing_value"] = marker.astype(variable.dtype)[()]
+        elif netcdf and "missing_value" not in variable.attrs:  # what was never written
+            default = netCDF4.default_fillvals[variable.dtype.str[1:]]
+            variable.attrs.setdefault("_FillValue", variable.dtype.type(default))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*multiple fill values")
+        return xr.decode_cf(raw, decode_times=False, decode_timedelta=False)
+
+
+def is_zarr_store(path: str) -> bool:
+    if "://" in path:
+        return not is_opendap(path)
+    return Path(path).is_dir()
+
+
+def is_opendap(address: str) -> bool:
+    return any(mark in address.lower() for mark in ("/dodsc/", "/opendap/", "/dods/"))
+
+
+@contextmanager
+def open_netcdf(path: str) -> Iterator[netCDF4.Dataset]:
+    """The file without xarray's decoding, but under its lock: HDF5 is not thread-safe."""
+    with naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path) as file:
+        file.set_auto_maskandscale(False)
+        yield file
+
+
+def check_complete(path: str) -> None:
+    """Refuse a truncated classic netCDF file, whose lost values would be read as zeros."""
+    if "://" in path:
+        return
+    with Path(path).open("rb") as stream:
+        if stream.read(4) not in (b"CDF\x01", b"CDF\x02"):
+            return
+    from scipy.io import netcdf_file
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # a failed map is closed late
+            netcdf_file(path, mmap=True).close()
+    except (ValueError, IndexError, TypeError):
+        raise OSError("it is shorter than its header says") from None
+
+
+def step_middles(stamps: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Some models date a mean by its end: January's on 1 February. Then use the middle."""
+    if bounds.shape == (*stamps.shape, 2) and np.array_equal(stamps, bounds[..., 1]):
+        return bounds.mean(axis=-1, dtype=float)
+    return stamps
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Turn a library's error into one line with the file's name."""
+    try:
+        yield
+    except ImportError as error:
+        raise OSError(f"{path} needs another package: {error}") from None
+    except (OSError, RuntimeError) as error:
+        if is_zarr_store(path):
+            raise OSError(f"{path} cannot be read as a Zarr store: {_cause(error)}") from None
+        if isinstance(error, PermissionError | FileNotFoundError):
+            raise type(error)(f"{path}: {_cause(error)}") from None
+        raise OSError(f"{path} is truncated or is not netCDF: {_cause(error)}") from None
+
+
+def _cause(error: Any) -> str:
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return text.splitlines()[0]
+
+
+def _date_by_middles(raw: xr.Dataset) -> None:
+    for name, variable in list(raw.variables.items()):
+        bounds = raw.variables.get(str(variable.attrs.get("bounds")))
+        if bounds is not None and variable.ndim <= 1 and is_time(variable):
+            middles = step_middles(variable.values, bounds.values)
+            raw.coords[name] = xr.Variable(variable.dims, middles, variable.attrs)

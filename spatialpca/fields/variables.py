@@ -1,0 +1,78 @@
+"""What the steps on a field share: Datasets, and the labels that outlive a change of values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+
+from .axes import UNDETRENDED, find_time
+
+_RANGE_ATTRS = ("actual_range", "valid_range", "valid_min", "valid_max", "unpacked_valid_range")
+_LABEL_ENCODING = ("cell_measures", "grid_mapping")
+
+
+def check_field(field: Any, what: str = "field") -> None:
+    if not isinstance(field, xr.DataArray | xr.Dataset):
+        kind = type(field).__name__
+        raise TypeError(f"{what} must be an xarray DataArray or Dataset; got {kind}")
+
+
+def bounds_names(dataset: xr.Dataset) -> set[str]:
+    """The variables that hold the edges of cells or of time steps."""
+    declared = {
+        str({**variable.encoding, **variable.attrs}.get(key))
+        for variable in dataset.variables.values()
+        for key in ("bounds", "climatology")
+    }
+    endings = ("_bnds", "_bounds", "_bound")
+    return {str(n) for n in dataset.variables if n in declared or str(n).endswith(endings)}
+
+
+def own_variable(dataset: xr.Dataset, name: Any) -> xr.DataArray:
+    """One variable, with its own undetrended values and not the others'."""
+    field, own = dataset[name], f"{UNDETRENDED}_{name}"
+    others = [c for c in field.coords if str(c).startswith(f"{UNDETRENDED}_") and c != own]
+    field = field.drop_vars(others)
+    return field.rename({own: UNDETRENDED}) if own in field.coords else field
+
+
+def map_variables(
+    function: Callable[[xr.DataArray], xr.DataArray],
+    dataset: xr.Dataset,
+    applies: Callable[[xr.DataArray], bool],
+) -> xr.Dataset:
+    """Apply a step to the variables that it suits. Bounds are dropped, and the rest are kept."""
+    dataset = dataset.drop_vars(bounds_names(dataset))
+    fields = {name: own_variable(dataset, name) for name in dataset.data_vars}
+    if not fields:
+        raise ValueError("the Dataset has no data variables")
+    # If it suits none, the first variable's error says why.
+    chosen = [name for name, field in fields.items() if applies(field)] or list(fields)
+    fields |= {name: function(fields[name]) for name in chosen}
+    for name, field in fields.items():
+        if UNDETRENDED in field.coords:
+            fields[name] = field.rename({UNDETRENDED: f"{UNDETRENDED}_{name}"})
+    return combine(list(fields.values())).assign_attrs(dataset.attrs)
+
+
+def combine(fields: list[xr.DataArray]) -> xr.Dataset:
+    """One Dataset of named fields, whose lazy coordinates are not compared."""
+    merged = xr.merge(fields, compat="override", join="outer", combine_attrs="override")
+    merged.attrs = {}
+    return merged
+
+
+def is_series(field: xr.DataArray) -> bool:
+    return find_time(field) is not None and field.dtype.kind in "fiub"
+
+
+def without_packing(field: xr.DataArray) -> xr.DataArray:
+    """Without the file's packing, which would corrupt other values when they are saved."""
+    field = field.copy(deep=False)
+    field.encoding = {key: field.encoding[key] for key in _LABEL_ENCODING if key in field.encoding}
+    return field
+
+
+def attrs_for_new_values(field: xr.DataArray) -> dict[Any, Any]:
+    """Without the ranges, by which netCDF readers would mask anomalies and sums."""
+    return {key: value for key, value in field.attrs.items() if key not in _RANGE_ATTRS}
