@@ -42,13 +42,13 @@ def added_variance(pcs: np.ndarray, regression: np.ndarray, weight: np.ndarray) 
 
     ``regression`` (k, d) is each cell's covariance with the PCs at unit variance.
     """
-    unmixing = np.linalg.pinv(_correlation_root(pcs), rcond=1e-7)
+    unmixing = np.linalg.pinv(correlation_root(pcs), rcond=1e-7)
     return np.einsum("ij,jk,ik->i", unmixing, (regression * weight) @ regression.T, unmixing)
 
 
 def least_squares_patterns(pcs: np.ndarray, regression: np.ndarray) -> np.ndarray:
     """(k, d) coefficients of all PCs together, from the cells' covariances with each."""
-    unmixing = np.linalg.pinv(_correlation_root(pcs), rcond=1e-7)
+    unmixing = np.linalg.pinv(correlation_root(pcs), rcond=1e-7)
     return (unmixing.T @ unmixing / spread(pcs)[:, None]) @ regression
 
 
@@ -57,7 +57,7 @@ def spread(pcs: np.ndarray) -> np.ndarray:
     return np.maximum(pcs.std(axis=0, ddof=1), 1e-300)
 
 
-def _correlation_root(pcs: np.ndarray) -> np.ndarray:
+def correlation_root(pcs: np.ndarray) -> np.ndarray:
     """A lower triangle L with L L' the PCs' correlations."""
     unit = (pcs - pcs.mean(axis=0)) / spread(pcs) / np.sqrt(len(pcs) - 1)
-    return np.linalg.qr(unit, mode="r").T
+    return np.linalg.qr(unit)[1].T

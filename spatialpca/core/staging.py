@@ -95,7 +95,7 @@ def _through_scratch(
     ranges_by_panel: list[list[tuple[int, int]]],
     task_bytes: int,
 ) -> tuple[list[Handle], Kept]:
-    prefix, heights = work.scratch_prefix(array.nbytes), np.array(array.chunks[0])
+    prefix, heights = work.scratch_prefix(int(array.nbytes)), np.array(array.chunks[0])
     writes, paths, blocks = [], [], []
     for panel, (column, ranges) in enumerate(zip(columns, ranges_by_panel, strict=True)):
         stem, edges = f"{prefix}{panel}-", np.array(ranges)
@@ -129,7 +129,7 @@ def _ranges(size: int, width: int) -> list[tuple[int, int]]:
 
 
 def _largest_chunk_bytes(array: da.Array) -> int:
-    return math.prod(array.chunksize) * array.itemsize
+    return int(math.prod(array.chunksize) * array.itemsize)
 
 
 def _merge_small_chunks(array: da.Array, width: int) -> da.Array:

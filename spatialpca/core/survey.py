@@ -26,7 +26,7 @@ def reduce_groups(operation: np.ufunc, block: np.ndarray, groups: np.ndarray) ->
 
 def varies_within_groups(block: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray]:
     low, high = reduce_groups(np.fmin, block, groups), reduce_groups(np.fmax, block, groups)
-    return ((high > low).any(axis=0),)
+    return (np.count_nonzero(high > low, axis=0) > 0,)
 
 
 def restore_ties(

@@ -37,7 +37,7 @@ Alongside = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Census(NamedTuple):
     """What the raw blocks hold, by cell in the blocks' order, and by sample."""
 
-    count: np.ndarray
+    cell_count: np.ndarray
     low: np.ndarray
     high: np.ndarray
     sample_count: np.ndarray
@@ -188,16 +188,17 @@ def take_census(
             work.sum_task([work.task(alongside, block, areas[cells]) for block, cells in pairs])
         ]
     values = work.compute([*sums, *surveys], "Reading")
-    *by_cell, by_sample = zip(*values[len(sums) :], strict=True)
-    census = Census(*map(np.concatenate, by_cell), sum(by_sample), values[0] if sums else None)
+    counts, lows, highs, by_sample = zip(*values[len(sums) :], strict=True)
+    count, low, high = map(np.concatenate, (counts, lows, highs))
+    census = Census(count, low, high, sum(by_sample), values[0] if sums else None)
     infinite = np.flatnonzero(np.isinf(census.low) | np.isinf(census.high))
     if len(infinite):
         raw = _raw_matrix(source, layout)
-        count = work.total(raw.tasks(work, _count_infinite, n_samples), "Checking")
+        found = work.total(raw.tasks(work, _count_infinite, n_samples), "Checking")
         first = infinite[[layout.cells[infinite].argmin()]]
         row = np.isinf(raw.columns(work, first)).argmax()
         raise ValueError(
-            f"the field has {count} infinite value{'s' * int(count > 1)}, as at "
+            f"the field has {found} infinite value{'s' * (found > 1)}, as at "
             f"{describe(layout.samples, row)}, {layout.describe_cell(layout.cells[first[0]])}; "
             "set them to NaN to treat them as gaps"
         )
@@ -221,17 +222,17 @@ def _screen(
     if layout.samples.size < FEWEST_SAMPLES:
         raise ValueError(f"modes need at least {FEWEST_SAMPLES} samples; the field has one")
     needed = max(-(-n_rows // 2), FEWEST_SAMPLES)
-    if census.count.max() < needed:
-        best = layout.cells[census.count == census.count.max()].min()
+    if census.cell_count.max() < needed:
+        best = layout.cells[census.cell_count == census.cell_count.max()].min()
         raise ValueError(
             f"none of the {layout.size} cells has the {needed} of {layout.samples.size} samples "
-            f"that it needs; the most is {census.count.max()}, at {layout.describe_cell(best)}"
+            f"that it needs; the most is {census.cell_count.max()}, at {layout.describe_cell(best)}"
         )
     unusable = {
-        TOO_FEW: census.count < needed,
+        TOO_FEW: census.cell_count < needed,
         CONSTANT: drop_constant & (census.high == census.low),
     }
-    status[layout.cells[census.count == 0]] = MASKED
+    status[layout.cells[census.cell_count == 0]] = MASKED
     for reason, cells in unusable.items():
         status[layout.cells[cells & (status[layout.cells] == USED)]] = reason
     for reason, cause in ((TOO_FEW, "have under half of their samples"), (NO_AREA, "have no area")):
@@ -286,7 +287,7 @@ def build_matrix(
         canonical=canonical[cells],
         groups=np.unique(labels[rows], return_inverse=True)[1],
         follows=sample_follows(samples)[rows] & (np.diff(rows, prepend=-2) == 1),
-        has_gaps=bool((census.count[chosen] < len(rows)).any()),
+        has_gaps=bool((census.cell_count[chosen] < len(rows)).any()),
         itemsize=source.itemsize,
     )
 

@@ -2,12 +2,13 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from . import files, transform
+from . import files, remix, significance, transform
 from .label import stored_name
 from .stored import Stored
 
@@ -46,8 +47,7 @@ class Result:
 
     @property
     def is_sparse(self) -> bool:
-        parameters = self._stored.parameters
-        return bool(parameters.get("n_nonzero") or parameters.get("penalty"))
+        return self._stored.is_sparse
 
     @property
     def eofs(self) -> Maps:
@@ -129,6 +129,33 @@ class Result:
         """What the first modes leave of a field."""
         return transform.residuals(self._stored, field, self._count(n_modes))
 
+    def rotate(self, n_modes: int | None = None, power: float = 1) -> "Result":
+        """The first modes rotated by varimax, or by promax for a ``power`` above 1."""
+        return Result(remix.rotate(self._stored, self._count(n_modes), power))
+
+    def orient(
+        self,
+        modes: int | Sequence[int] | None = None,
+        *,
+        lat: remix.Bounds = None,
+        lon: remix.Bounds = None,
+        index: xr.DataArray | np.ndarray | None = None,
+        variable: str | None = None,
+    ) -> "Result":
+        """Flip modes, by default all, to be positive at a point, over a box, or with an index.
+
+        ``lat`` and ``lon`` are numbers for a point and pairs for a box. ``variable`` says which of
+        several variables' maps decides; by default the first.
+        """
+        return Result(remix.orient(self._stored, modes, lat, lon, index, variable))
+
+    def north_test(self, n_effective: float | None = None) -> xr.Dataset:
+        """Each eigenvalue's ``error``, and a ``group`` shared by modes that cannot be told apart.
+
+        The effective sample size comes from each PC's autocorrelation unless given.
+        """
+        return significance.north_test(self._stored, n_effective)
+
     def _count(self, n_modes: int | None) -> int:
         if n_modes is None:
             return self.n_modes
@@ -138,9 +165,9 @@ class Result:
 
     def plot(self, *arguments: Any, **options: Any) -> "Figure":
         """Maps and PC series; see ``plot_modes`` for the options."""
-        from .. import plot
+        from ..plot import plot_modes
 
-        return plot.plot_modes(self, *arguments, **options)
+        return plot_modes(self, *arguments, **options)
 
     def to_dataset(self) -> xr.Dataset:
         """Everything, as the one flat Dataset that ``save`` writes."""

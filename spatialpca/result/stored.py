@@ -24,6 +24,14 @@ class Stored:
         self.variables: dict[str, dict[str, Any]] = self.parameters["variables"]
         self.sample_dims: tuple[Hashable, ...] = dataset["pcs"].dims[:-1]
 
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.parameters.get("n_nonzero") or self.parameters.get("penalty"))
+
+    @property
+    def is_rotated(self) -> bool:
+        return "rotation" in self.parameters
+
     def maps(self, name: str) -> dict[str, xr.DataArray]:
         return {part: self.dataset[stored_name(name, part)] for part in self.variables}
 

@@ -63,7 +63,7 @@ def matrix_like(
     areas = stored.columns("area_weight", np.arange(layout.size))
     census = prepare.take_census(work, source, layout, areas)
     chosen = ~np.isnan(areas[layout.cells])
-    if not census.count[chosen].any():
+    if not census.cell_count[chosen].any():
         raise ValueError("the field has no value in any of the result's cells")
     groups = groups_of(stored, samples)
     matrix = prepare.build_matrix(
