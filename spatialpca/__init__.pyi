@@ -1,5 +1,6 @@
 from . import experiments as experiments
 from .analysis.ordinary import pca as pca
+from .analysis.quantile import quantile_pca as quantile_pca
 from .core.options import set_options as set_options
 from .fields.anomaly import anomalies as anomalies
 from .fields.catalog import open_catalog as open_catalog
