@@ -1,0 +1,1 @@
+"""Composite quantile PCA (Lim and Oh) on blocks of cells."""

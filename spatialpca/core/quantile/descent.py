@@ -1,0 +1,165 @@
+"""The pseudo-data iteration: alternating least squares, with momentum."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..blocks import Matrix
+from ..work import Handle, Kept, Workspace
+from . import cells
+from .cells import Loss, Move
+
+STRONGEST_MOMENTUM = 0.95
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a descent minimises. ``fixed`` holds each block's arrays of that name."""
+
+    work: Workspace
+    matrix: Matrix
+    fixed: list[Handle]
+    loss: Loss
+    votes: np.ndarray
+    threshold: float = 0.0
+    keep_zeros: bool = False
+
+    def at_corner(self, corner: float) -> "Problem":
+        return replace(self, loss=self.loss._replace(corner=corner))
+
+
+class Point(NamedTuple):
+    """A fit in the working unit. Its loadings stay with the blocks."""
+
+    scores: np.ndarray  # (n, k)
+    modes: Kept
+    gram: np.ndarray  # (k, k) of the loadings, by area
+    losses: np.ndarray  # the mean check loss at each step so far
+    converged: bool = False
+
+
+class Pace(NamedTuple):
+    steps: int = 0
+    run: int = 0  # steps since the momentum was last dropped
+    brake: float = 1.0
+    error: float = np.inf
+
+    @property
+    def momentum(self) -> float:
+        return min(self.run / (self.run + 3), STRONGEST_MOMENTUM)
+
+
+def descend(
+    problem: Problem, start: Point, tolerance: float, max_steps: int, name: str | None = None
+) -> Point:
+    """Step until a step changes the fit by under ``tolerance`` of its size.
+
+    Takes over the start's ``modes``. ``name`` is that of the state in a checkpoint.
+    """
+    work = problem.work
+    point, earlier, pace = _resume(problem, start, name) or (start, start.scores, Pace())
+    with work.progress.converging("Quantile fit", tolerance) as report:
+        while pace.error > tolerance and pace.steps < max_steps:
+            stepped, pace = _step(problem, point, earlier, pace)
+            work.drop(point.modes)
+            point, earlier = stepped, point.scores
+            _save(problem, point, earlier, pace, name)
+            report(pace.error)
+    return point._replace(converged=bool(pace.error <= tolerance))
+
+
+def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tuple[Point, Pace]:
+    work, matrix, votes = problem.work, problem.matrix, problem.votes
+    motion = point.scores - earlier
+    ahead = point.scores + pace.momentum * motion
+    move = Move(votes, pace.momentum, pace.brake, problem.threshold, problem.keep_zeros)
+    shared = (ahead, inverse(point.gram), tuple(problem.loss), tuple(move))
+    tasks = matrix.tasks(work, _block_step, *shared, each=[problem.fixed, point.modes.handles])
+    modes, sums = work.keep_and_total(tasks, modes_bytes(matrix, len(point.gram)), "Step")
+    pull, totals, gram, products = sums
+    change = _score_change(problem, ahead, pull, totals, gram) / pace.brake
+    changes = np.stack([change, motion]) * votes[:, None]
+    products = products + np.einsum("ajk,bjk->ab", changes @ gram, changes)
+    scores = ahead + change
+    if problem.threshold:
+        scores /= np.sqrt(votes @ scores**2 / votes.sum())
+    size = votes @ np.einsum("jk,jk->j", scores @ gram, scores)
+    loss = votes @ totals[:, 2] / (votes.sum() * matrix.area.sum())
+    return Point(scores, modes, gram, np.append(point.losses, loss)), _next(pace, products, size)
+
+
+def _block_step(block: np.ndarray, *arguments: tuple) -> tuple:
+    *arrays, loss, move = arguments
+    return cells.step(block, *arrays, Loss(*loss), Move(*move))
+
+
+def _score_change(
+    problem: Problem, scores: np.ndarray, pull: np.ndarray, totals: np.ndarray, gram: np.ndarray
+) -> np.ndarray:
+    """The least-squares change of each sample's scores, lengthened by its own stiffness."""
+    votes, groups = problem.votes, problem.loss.groups
+    stiffness = mean_stiffness(totals)
+    if problem.threshold:
+        # The scores keep their variance, or they would grow to escape the penalty.
+        held = votes @ (pull * scores) / (votes @ scores**2)
+        pull = pull - votes[:, None] * held * scores
+        gram = gram + np.diag(held.clip(0)) / np.median(stiffness)
+    change = pull @ inverse(gram) / stiffness[:, None]
+    return without_group_means(change, groups, votes)
+
+
+def _next(pace: Pace, products: np.ndarray, size: float) -> Pace:
+    """Drop the momentum when a step turns back, and brake when it does so without any."""
+    (correction, along), (_, motion) = products
+    error = float(np.sqrt(correction / max(size, 1e-300)))
+    turns = pace.steps > 0 and along < -pace.momentum * motion
+    swings = pace.steps > 0 and along < -(0.8 + pace.momentum) * motion
+    brake = pace.brake * 1.3 if swings else pace.brake
+    return Pace(pace.steps + 1, 0 if turns else pace.run + 1, brake, error)
+
+
+def mean_stiffness(totals: np.ndarray) -> np.ndarray:
+    """Each sample's stiffness, as a mean over the cells that it has."""
+    stiffness, present = totals[:, 0], totals[:, 1]
+    return np.divide(stiffness, present, out=np.ones(len(totals)), where=stiffness > 0)
+
+
+def without_group_means(scores: np.ndarray, groups: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """What the scores of a group share belongs to its centre."""
+    sums = np.zeros((groups.max() + 1, scores.shape[1]))
+    np.add.at(sums, groups, scores * votes[:, None])
+    return scores - (sums / np.bincount(groups, votes).clip(1)[:, None])[groups]
+
+
+def inverse(gram: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(gram, rcond=1e-13, hermitian=True)
+
+
+def modes_bytes(matrix: Matrix, n_modes: int) -> int:
+    return 2 * (int(matrix.groups.max()) + 1 + n_modes) * matrix.n_cells * matrix.itemsize
+
+
+def _save(
+    problem: Problem, point: Point, earlier: np.ndarray, pace: Pace, name: str | None
+) -> None:
+    work = problem.work
+    if name is not None and work.checkpointing:
+        tasks = [work.task(tuple, handle) for handle in point.modes.handles]
+        modes = problem.matrix.gather(work, tasks, "Saving")
+        small = (point.scores, point.gram, point.losses, earlier, np.array(pace))
+        work.save_state(name, (*small, *modes))
+
+
+def _resume(
+    problem: Problem, start: Point, name: str | None
+) -> tuple[Point, np.ndarray, Pace] | None:
+    work, matrix = problem.work, problem.matrix
+    if (state := work.load_state(name)) is None:
+        return None
+    scores, gram, losses, earlier, (steps, run, brake, error), *modes = state
+    work.drop(start.modes)
+    tasks = [work.task(tuple, pair) for pair in zip(*map(matrix.split, modes), strict=True)]
+    kept = work.keep(tasks, modes_bytes(matrix, len(gram)), "Resuming")
+    pace = Pace(int(steps), int(run), float(brake), float(error))
+    return Point(scores, kept, gram, losses), earlier, pace

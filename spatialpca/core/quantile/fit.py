@@ -1,0 +1,80 @@
+"""Composite quantile PCA from start to finish."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blocks import Matrix
+from ..fit import Fit
+from ..work import Workspace
+from . import start
+from .cells import Loss
+from .descent import Point, Problem, descend
+from .model import SINGLE_PRECISION_SMOOTHING
+from .noise import residual_scale
+from .report import report
+from .weights import level_weights
+
+ROUGH = 1e-2  # the tolerance on the way to the final corner
+ROUGH_STEPS = 10
+SHRINK = 0.25  # the most that the corner shrinks at once
+SMALLEST_NOISE = 1e-4  # of the field's scale, for a field that the modes fit exactly
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked arguments of ``quantile_pca``."""
+
+    n_modes: int
+    quantiles: list[float]
+    weights: list[float] | None
+    smoothing: float | str
+    penalty: float | str
+    trim: float
+    tolerance: float
+    max_steps: int
+
+
+def fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
+    cells = start.survey_cells(work, matrix)
+    quantiles = np.array(settings.quantiles)
+    weights = level_weights(work, matrix, quantiles, settings.weights, cells.limits, cells.unit)
+    loss = Loss(matrix.groups, weights @ quantiles, cells.unit, corner=1.0)
+    problem = Problem(work, matrix, cells.fixed, loss, np.ones(matrix.n_samples))
+    clipped = start.clipped_matrix(work, matrix, cells)
+    scores = start.start_scores(work, clipped, settings.n_modes, settings.n_modes)
+    smoothing = settings.smoothing
+    point = start.start_point(problem, clipped, scores, smoothing < SINGLE_PRECISION_SMOOTHING)
+    point, noise = _find_noise(problem, point, settings)
+    point = _sharpen(problem, point, noise, smoothing, settings)
+    problem = problem.at_corner(smoothing * noise)
+    notes = {"smoothing": smoothing, "penalty": 0.0}
+    return report(problem, point, cells, noise, quantiles, weights, notes)
+
+
+def _find_noise(problem: Problem, point: Point, settings: Settings) -> tuple[Point, float]:
+    """Shrink the corner from the field's scale to the residuals', whatever the smoothing."""
+    corner, stage = 1.0, 0
+    while True:
+        point = _roughly(problem.at_corner(corner), point, settings, f"noise-{stage}")
+        noise = max(residual_scale(problem, point), SMALLEST_NOISE)
+        if noise > corner / 2:
+            return point, noise
+        corner, stage = noise, stage + 1
+
+
+def _sharpen(
+    problem: Problem, point: Point, noise: float, smoothing: float, settings: Settings
+) -> Point:
+    """Shrink the corner from one residual scale to ``smoothing`` of it, and converge there."""
+    width, stage = SHRINK, 0
+    while width > smoothing:
+        point = _roughly(problem.at_corner(width * noise), point, settings, f"corner-{stage}")
+        width, stage = width * SHRINK, stage + 1
+    steps = settings.max_steps - len(point.losses)
+    return descend(problem.at_corner(smoothing * noise), point, settings.tolerance, steps, "final")
+
+
+def _roughly(problem: Problem, point: Point, settings: Settings, name: str) -> Point:
+    steps = min(ROUGH_STEPS, settings.max_steps - len(point.losses))
+    return descend(problem, point, ROUGH * problem.loss.corner**0.5, steps, name)

@@ -1,0 +1,182 @@
+"""Compiled passes over a block. Residuals exist only in a tile that stays in the cache.
+
+The two sweeps share their first arguments, whose floats are all of one type but for `values`:
+
+values (n, d), groups (n,)       the block, and each sample's row of `base` and `offset`
+base, offset (groups, d)         the centre: a fixed part in the field's units, and a fitted part
+far (d,)                         a larger residual is no measurement, and is skipped like a gap
+scores (n, k), loadings (k, d)
+levels (n,)                      each sample's quantile level
+inverse_unit, corner             1 / the working unit, and the loss's corner c in that unit
+
+A residual's pull is 2c times the paper's psi, which inside the corner and at level 0.5 is the
+residual itself. Its stiffness is its pull over its size, as in reweighted least squares.
+"""
+
+import numpy as np
+
+from ..compiled import kernel
+
+# Sums may be reordered, so that they vectorise. NaN keeps its meaning: it marks gaps.
+FAST = {"reassoc", "contract", "nsz"}
+TILE_ROWS, TILE_CELLS = 32, 512
+
+Array = np.ndarray
+
+
+@kernel()
+def _columns(array: Array, start: int, stop: int) -> Array:
+    part = np.empty((array.shape[0], stop - start), array.dtype)
+    for k in range(part.shape[0]):
+        source, target = array[k, start:stop], part[k]
+        for i in range(target.size):
+            target[i] = source[i]
+    return part
+
+
+@kernel()
+def _residual(value: float, base: float, inverse_unit: float, offset: float, fit: float) -> float:
+    """Compiled apart, so that the large base is always taken off first."""
+    return (value - base) * inverse_unit - offset - fit
+
+
+@kernel(fastmath=FAST)
+def sum_over_samples(
+    values: Array,
+    groups: Array,
+    base: Array,
+    offset: Array,
+    far: Array,
+    scores: Array,
+    loadings: Array,
+    levels: Array,
+    inverse_unit: float,
+    corner: float,
+    votes: Array,
+    leverage: Array,
+    loading_pull: Array,
+    loading_stiffness: Array,
+    centre_pull: Array,
+    centre_stiffness: Array,
+) -> None:
+    """Add up each cell's pulls and stiffnesses. Samples whose vote is 0 do not count."""
+    zero, two = loadings.dtype.type(0), loadings.dtype.type(2)
+    n_samples, width = values.shape
+    for start in range(0, width, TILE_CELLS):
+        stop = min(start + TILE_CELLS, width)
+        modes = _columns(loadings, start, stop)
+        product = np.empty(modes.shape, modes.dtype)
+        buffer = np.empty((TILE_ROWS, stop - start), modes.dtype)
+        limit, stiffness = far[start:stop], loading_stiffness[start:stop]
+        for first in range(0, n_samples, TILE_ROWS):
+            some = scores[first : first + TILE_ROWS]
+            tile = np.dot(some, modes, buffer[: len(some)])
+            for j in range(first, first + len(some)):
+                g, row, value = groups[j], tile[j - first], values[j, start:stop]
+                fixed, fitted = base[g, start:stop], offset[g, start:stop]
+                above, below = two * levels[j] * votes[j], (two - two * levels[j]) * votes[j]
+                lever = leverage[j]
+                pulls, stiffs = centre_pull[g, start:stop], centre_stiffness[g, start:stop]
+                for i in range(row.size):
+                    r = _residual(value[i], fixed[i], inverse_unit, fitted[i], row[i])
+                    counts = abs(r) < limit[i]
+                    weight = (above if r > zero else below) * corner / max(abs(r), corner)
+                    pull = weight * r if counts else zero
+                    weight = weight if counts else zero
+                    row[i] = pull
+                    pulls[i] += pull
+                    stiffs[i] += weight
+                    stiffness[i] += lever * weight
+            np.dot(some.T, tile, product)
+            for k in range(len(product)):
+                part, total = product[k], loading_pull[k, start:stop]
+                for i in range(part.size):
+                    total[i] += part[i]
+
+
+@kernel(fastmath=FAST)
+def sum_over_cells(
+    values: Array,
+    groups: Array,
+    base: Array,
+    offset: Array,
+    far: Array,
+    scores: Array,
+    loadings: Array,
+    levels: Array,
+    inverse_unit: float,
+    corner: float,
+    area: Array,
+    leverage: Array,
+    score_pull: Array,
+    totals: Array,
+) -> None:
+    """Add up each sample's pull, and its totals: stiffness, leverage present, and check loss."""
+    zero, two = loadings.dtype.type(0), loadings.dtype.type(2)
+    n_samples, width = values.shape
+    product = np.empty((TILE_ROWS, len(loadings)), loadings.dtype)
+    for start in range(0, width, TILE_CELLS):
+        stop = min(start + TILE_CELLS, width)
+        modes = _columns(loadings, start, stop)
+        buffer = np.empty((TILE_ROWS, stop - start), modes.dtype)
+        limit, share, lever = far[start:stop], area[start:stop], leverage[start:stop]
+        for first in range(0, n_samples, TILE_ROWS):
+            some = scores[first : first + TILE_ROWS]
+            tile = np.dot(some, modes, buffer[: len(some)])
+            for j in range(first, first + len(some)):
+                g, row, value = groups[j], tile[j - first], values[j, start:stop]
+                fixed, fitted = base[g, start:stop], offset[g, start:stop]
+                above, below = two * levels[j], two - two * levels[j]
+                stiffness = present = loss = zero
+                for i in range(row.size):
+                    r = _residual(value[i], fixed[i], inverse_unit, fitted[i], row[i])
+                    counts = abs(r) < limit[i]
+                    r = r if counts else zero
+                    slope = share[i] * (above if r > zero else below)
+                    weight = slope * corner / max(abs(r), corner)
+                    reach = lever[i] if counts else zero
+                    row[i] = weight * r
+                    stiffness += reach * weight
+                    present += reach * share[i]
+                    loss += slope * abs(r)
+                totals[j, 0] += stiffness
+                totals[j, 1] += present
+                totals[j, 2] += 0.5 * loss
+            np.dot(tile, modes.T, product[: len(some)])
+            for j in range(len(some)):
+                for k in range(len(modes)):
+                    score_pull[first + j, k] += product[j, k]
+
+
+@kernel()
+def bin_samples(values: Array, area: Array, middle: Array, per_bin: Array, counts: Array) -> None:
+    """Add each sample's histogram over cells to `counts`, on a grid about its own `middle`.
+
+    A value's area is shared between its two bins, so rounding cannot move the counts in jumps.
+    """
+    last = counts.shape[1] - 1
+    for j in range(values.shape[0]):
+        row, centre, factor = counts[j], middle[j], per_bin[j]
+        for i in range(values.shape[1]):
+            place = (values[j, i] - centre) * factor + 0.5 * last
+            if place == place:
+                place = min(max(place, 0.0), last - 1e-9)
+                left = np.uint32(place)
+                part = area[i] * (place - left)
+                row[left] += area[i] - part
+                row[left + np.uint32(1)] += part
+
+
+@kernel(fastmath=FAST)
+def sample_moments(values: Array, area: Array, low: Array, high: Array, sums: Array) -> None:
+    """Each sample's area, and its sums of values and of squares clipped to the cells' limits."""
+    for j in range(values.shape[0]):
+        total = first = second = 0.0
+        for i in range(values.shape[1]):
+            value = values[j, i]
+            share = area[i] if value == value else 0.0
+            clipped = min(max(value, low[i]), high[i]) if value == value else 0.0
+            total += share
+            first += share * clipped
+            second += share * clipped * clipped
+        sums[j, 0], sums[j, 1], sums[j, 2] = total, first, second

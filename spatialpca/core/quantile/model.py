@@ -1,0 +1,64 @@
+"""Projecting on a finished fit, and the way back to the field."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..blocks import Matrix
+from ..fit import Model
+from ..work import Workspace
+from .cells import Arrays, Loss
+from .descent import Problem, modes_bytes
+from .scores import best_scores
+from .weights import level_weights
+
+SINGLE_PRECISION_SMOOTHING = 0.01  # a sharper corner is lost in the rounding of float32
+
+
+def project(
+    work: Workspace, matrix: Matrix, model: Model, parameters: dict[str, Any]
+) -> np.ndarray:
+    """(n, k) scores that minimise the fit's own loss on new samples."""
+    unit, quantiles = parameters["field_scale"], np.array(parameters["quantiles"])
+    limits = np.stack([model["usual_low"], model["usual_high"]])
+    weights = level_weights(work, matrix, quantiles, parameters["weights"], limits, unit)
+    loss = Loss(matrix.groups, weights @ quantiles, unit, parameters["corner"] / unit)
+    patterns = model["patterns"]
+    # Loadings of the size of the values keep every product near 1, in any units.
+    size = np.sqrt(matrix.area.sum())
+    precise = parameters["smoothing"] < SINGLE_PRECISION_SMOOTHING
+    maps = (model["center"], model["far"] / unit, matrix.area, patterns * size)
+    tasks = matrix.tasks(work, _block_model, unit, precise, each=[*map(matrix.split, maps)])
+    nbytes = modes_bytes(matrix, len(patterns))
+    kept = work.keep(tasks, nbytes, "Projecting")
+    modes = [work.task(_stacked, handle) for handle in kept.handles]
+    problem = Problem(work, matrix, kept.handles, loss, np.ones(matrix.n_samples))
+    gram = (patterns * matrix.area) @ patterns.T * size**2
+    solution = best_scores(problem, modes, gram, np.zeros((matrix.n_samples, len(patterns))))
+    if not solution.converged:
+        warnings.warn("the projection has not converged; its scores are near ones", stacklevel=4)
+    return solution.scores * size * unit
+
+
+def restore(fitted: np.ndarray, groups: np.ndarray, model: Model) -> np.ndarray:
+    """Field values from ``pcs @ patterns``, (n, width), with the model cut to the same cells."""
+    return fitted + model["center"][groups]
+
+
+def _block_model(
+    block: np.ndarray,
+    centre: np.ndarray,
+    far: np.ndarray,
+    area: np.ndarray,
+    loadings: np.ndarray,
+    unit: float,
+    precise: bool,
+) -> Arrays:
+    real = np.float64 if precise else block.dtype
+    base = centre.astype(real)
+    return base, far, area, np.concatenate([(centre - base) / unit, loadings]).astype(real)
+
+
+def _stacked(arrays: Arrays) -> Arrays:
+    return arrays[3:]

@@ -1,0 +1,113 @@
+"""The robust start: medians, scales, and the PCA of clipped values."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..blocks import Matrix
+from ..covariance import leading_scores
+from ..work import Handle, Workspace
+from . import scale
+from .cells import Arrays, deviations
+from .descent import Point, Problem, modes_bytes, without_group_means
+
+CLIP = 2.5  # in each cell's robust scale
+DENSITY_CLIP = 6.0
+ROUNDING = 1e-11  # an eigenvalue below this share of the first is rounding error
+
+
+class Cells(NamedTuple):
+    """What the fit knows of each cell before it starts, in the field's units."""
+
+    unit: float  # the field's robust scale
+    fixed: list[Handle]  # each block's base, far and area
+    clip: np.ndarray  # (d,) the largest deviation that the start sees
+    far: np.ndarray  # (d,) the largest residual that the fit sees
+    limits: np.ndarray  # (2, d) the usual range of the values
+
+
+def survey_cells(work: Workspace, matrix: Matrix) -> Cells:
+    nbytes = (int(matrix.groups.max()) + 7) * matrix.n_cells * 8
+    surveys = work.keep(matrix.tasks(work, _survey, matrix.groups), nbytes, "Finding medians")
+    tasks = [work.task(_without_base, survey) for survey in surveys.handles]
+    middle, *parts = matrix.gather(work, tasks, "Finding scales")
+    spread = scale.Spread(*parts)
+    unit, scales = scale.settle(spread, matrix.area)
+    if not unit:
+        raise ValueError("the field does not vary within its seasons in any cell that has an area")
+    far = scale.far_limits(spread, matrix.area, unit)
+    parts = zip(surveys.handles, matrix.split(far / unit), matrix.block_areas, strict=True)
+    fixed = work.keep([work.task(_fixed, *part) for part in parts], nbytes, "Finding scales")
+    work.drop(surveys)
+    limits = middle + DENSITY_CLIP * np.stack([-scales, scales])
+    return Cells(unit, fixed.handles, CLIP * scales, far, limits)
+
+
+def _survey(block: np.ndarray, groups: np.ndarray) -> Arrays:
+    base = scale.group_medians(block, groups)
+    middle = np.quantile(base, [0.15, 0.85], axis=0, method="nearest") if len(base) > 1 else base
+    return base, middle, *scale.spread(deviations(block, base, groups))
+
+
+def _without_base(survey: Arrays) -> Arrays:
+    return survey[1:]
+
+
+def _fixed(survey: Arrays, far: np.ndarray, area: np.ndarray) -> Arrays:
+    return survey[0], far, area
+
+
+def clipped_matrix(work: Workspace, matrix: Matrix, cells: Cells) -> Matrix:
+    """The lazy matrix of clipped deviations in the working unit, with zeros at gaps."""
+    each = [cells.fixed, matrix.split(cells.clip)]
+    blocks = matrix.tasks(work, _clipped, matrix.groups, cells.unit, each=each)
+    return replace(matrix, blocks=blocks, has_gaps=False)
+
+
+def _clipped(
+    block: np.ndarray, fixed: Arrays, clip: np.ndarray, groups: np.ndarray, unit: float
+) -> np.ndarray:
+    values = deviations(block, fixed[0], groups)
+    np.copyto(values, 0, where=np.isnan(values))
+    clip = clip.astype(values.dtype)
+    np.minimum(np.maximum(values, -clip, out=values), clip, out=values)
+    values /= unit
+    if groups.any():  # skewed values have a mean that follows the calendar
+        for group in np.unique(groups):
+            values[groups == group] -= values[groups == group].mean(axis=0)
+    return values
+
+
+def start_scores(work: Workspace, clipped: Matrix, count: int, needed: int) -> np.ndarray:
+    """Up to ``count`` PCs of unit length."""
+    if (state := work.load_state("quantile-start")) is not None:
+        return state[0]
+    pairs = leading_scores(work, clipped, count, False, state_name="start", tolerance=1e-6)
+    held = np.count_nonzero(pairs.values > ROUNDING * pairs.values[0])
+    if held < needed:
+        raise ValueError(
+            f"n_modes={needed} is more than the data hold: at most {held}, "
+            "after which no variance is left"
+        )
+    work.save_state("quantile-start", (pairs.vectors[:, :held],))
+    return pairs.vectors[:, :held]
+
+
+def start_point(problem: Problem, clipped: Matrix, scores: np.ndarray, precise: bool) -> Point:
+    """The regression of the clipped values on ``scores``, made orthonormal among the voters."""
+    work, votes = problem.work, problem.votes
+    scores = without_group_means(scores, clipped.groups, votes)
+    triangle = np.linalg.qr(scores * votes[:, None], mode="r")
+    scores = scores @ np.linalg.inv(triangle) * np.sqrt(votes.sum())
+    weights = scores.T * votes / votes.sum()
+    tasks = clipped.tasks(work, _start_modes, weights, precise, each=[problem.fixed])
+    modes, gram = work.keep_and_total(tasks, modes_bytes(clipped, len(weights)), "Starting")
+    return Point(scores, modes, gram, np.empty(0))
+
+
+def _start_modes(clipped: np.ndarray, fixed: Arrays, weights: np.ndarray, precise: bool) -> tuple:
+    real = np.float64 if precise else clipped.dtype
+    loadings = weights.astype(real) @ clipped
+    stacked = np.concatenate([np.zeros(fixed[0].shape, real), loadings])
+    return (stacked, stacked), (loadings * fixed[2]) @ loadings.T
