@@ -8,6 +8,11 @@ from .fields.opening import open_field as open_field
 from .fields.periods import select_time as select_time
 from .fields.region import select_region as select_region
 from .fields.season import seasonal as seasonal
+from .plot.figures import plot_comparison as plot_comparison
+from .plot.figures import plot_map as plot_map
+from .plot.figures import plot_modes as plot_modes
+from .plot.scree import plot_scree as plot_scree
+from .plot.series import plot_pcs as plot_pcs
 from .result.compare import congruence as congruence
 from .result.compare import subspace_angles as subspace_angles
 from .result.result import Result as Result

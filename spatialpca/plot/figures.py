@@ -1,0 +1,226 @@
+"""Figures of maps: one, all modes with their PCs, or several results side by side."""
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
+from matplotlib.figure import Figure
+
+from ..result.result import Result
+from .page import Modes, choose_modes, method_name, set_title, shown_once
+from .painter import Painter, Scale, shared_scale
+from .panels import Panel, Selection, default_kind, panels_of
+from .series import draw_series
+from .sheet import BAR_WIDTH, Sheet
+
+Source = Result | xr.DataArray
+
+
+def plot_modes(
+    result: Result,
+    modes: Modes = None,
+    *,
+    kind: str | None = None,
+    pcs: bool = True,
+    stipple: xr.Dataset | None = None,
+    variable: str | None = None,
+    select: Selection = None,
+    projection: Any = None,
+    cmap: str | Colormap | None = None,
+    limit: float | None = None,
+    title: str | None = None,
+    axes: Any = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A row for each mode: its map, one for each variable and level, and its PC.
+
+    Parameters
+    ----------
+    modes
+        How many of the first modes, or a list of their numbers; by default up to ten.
+    kind
+        ``"regression"`` (the field's units), ``"correlation"``, ``"explained_variance"`` or
+        ``"eofs"``. By default regression, and for a sparse result the EOFs with zeros blank.
+    pcs
+        Whether to show the PCs, at unit variance.
+    stipple
+        The Dataset from ``bootstrap``; its significant cells get dots.
+    variable, select
+        One of several variables; and labels along other dimensions, as ``{"level": 500}``.
+        Of more than four levels, four evenly spread ones are shown.
+    projection
+        A Cartopy projection, in place of the one that suits the region.
+    cmap, limit
+        The colours, and the value at their ends.
+    axes
+        Your own axes, plain or Cartopy's: a row for each mode and a column for each picture.
+    figure
+        An empty figure to fill, in place of a new one from pyplot.
+    """
+    _require_result(result)
+    numbers = choose_modes(modes, result.n_modes)
+    panels = panels_of(result, kind, variable, select, stipple)
+    painters = [Painter(panel, projection) for panel in panels]
+    sheet = None
+    if axes is None:
+        heading = _heading(result) if title is None else title
+        sheet = Sheet(painters, len(numbers), title=heading, with_series=pcs, figure=figure)
+    grid = sheet.axes if sheet else _own_axes(axes, len(numbers), len(panels) + pcs)
+    scales = _colour(panels, [p.variable for p in panels], numbers, cmap, limit, grid, sheet)
+    series = result.unit_pcs
+    for row, mode in zip(grid, numbers, strict=True):
+        for ax, painter, scale in zip(row, painters, scales, strict=False):
+            painter.draw(ax, mode, scale)
+            set_title(ax, _map_title(result, mode, painter.panel))
+        if pcs:
+            draw_series(row[-1], series.sel(mode=[mode]), is_last=mode == numbers[-1])
+            set_title(row[-1], f"PC {mode}")
+    return shown_once(grid[0, 0].get_figure(root=True))
+
+
+def plot_map(
+    result: Source,
+    mode: int = 1,
+    *,
+    kind: str | None = None,
+    stipple: xr.Dataset | None = None,
+    variable: str | None = None,
+    select: Selection = None,
+    projection: Any = None,
+    cmap: str | Colormap | None = None,
+    limit: float | None = None,
+    title: str | None = None,
+    colorbar: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """One mode of a result, or a DataArray of maps. The options are those of ``plot_modes``."""
+    panels = panels_of(result, kind, variable, select, stipple)
+    if len(panels) > 1:
+        names = "; ".join(panel.name for panel in panels)
+        raise ValueError(f"there are several maps ({names}); choose with variable= or select=")
+    numbers = choose_modes([mode], panels[0].maps.sizes["mode"])
+    painter = Painter(panels[0], projection)
+    sheet = Sheet([painter], 1, zoom=1.7) if ax is None else None
+    grid = sheet.axes if sheet else _own_axes(ax, 1, 1)
+    (scale,) = _colour(panels, [0], numbers, cmap, limit, grid if colorbar else None, sheet)
+    painter.draw(grid[0, 0], mode, scale)
+    set_title(grid[0, 0], _map_title(result, mode, panels[0]) if title is None else title)
+    return grid[0, 0]
+
+
+def plot_comparison(
+    results: Mapping[str, Source],
+    modes: Modes = None,
+    *,
+    kind: str | None = None,
+    stipple: Mapping[str, xr.Dataset] | None = None,
+    variable: str | None = None,
+    select: Selection = None,
+    projection: Any = None,
+    cmap: str | Colormap | None = None,
+    limit: float | None = None,
+    title: str = "",
+    axes: Any = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A column for each labelled result, and a row for each mode.
+
+    A DataArray of (mode, *space) maps, such as known patterns, can stand for a result. A map's
+    sign is turned to agree with the first column's, if they are on the same grid. ``stipple``
+    holds bootstraps by label; the other options are those of ``plot_modes``.
+    """
+    if not isinstance(results, Mapping) or not results:
+        raise TypeError("results must be a dict of labels and results, with at least one")
+    if stipple is not None and (unknown := set(stipple) - set(results)):
+        raise ValueError(f"stipple must hold bootstraps by label; {unknown.pop()!r} is no label")
+    kind = kind or min(map(default_kind, results.values()))  # EOFs if any has no other maps
+    columns = [
+        (label, source, panel)
+        for label, source in results.items()
+        for panel in panels_of(source, kind, variable, select, (stipple or {}).get(label))
+    ]
+    panels = [panel for _, _, panel in columns]
+    numbers = choose_modes(modes, min(panel.maps.sizes["mode"] for panel in panels))
+    painters = [Painter(panel, projection) for panel in panels]
+    sheet = Sheet(painters, len(numbers), title=title, figure=figure) if axes is None else None
+    grid = sheet.axes if sheet else _own_axes(axes, len(numbers), len(panels))
+    scales = _colour(panels, [p.label for p in panels], numbers, cmap, limit, grid, sheet)
+    for row, mode in zip(grid, numbers, strict=True):
+        signs: dict[str, float] = {}
+        for ax, painter, scale, (label, source, panel) in zip(
+            row, painters, scales, columns, strict=True
+        ):
+            painter.draw(
+                ax, mode, scale, signs.setdefault(label, _agreement(panel, panels[0], mode))
+            )
+            set_title(ax, _map_title(source, mode, panel, f"{label}: mode "))
+    return shown_once(grid[0, 0].get_figure(root=True))
+
+
+def _require_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise TypeError(f"expected a Result; got {type(result).__name__}")
+
+
+def _own_axes(axes: Any, rows: int, columns: int) -> np.ndarray:
+    grid = np.array(axes, dtype=object)
+    if grid.size != rows * columns or not all(isinstance(ax, Axes) for ax in grid.flat):
+        raise ValueError(f"this figure needs {rows} x {columns} axes; got {grid.size}")
+    return grid.reshape(rows, columns)
+
+
+def _colour(
+    panels: Sequence[Panel],
+    keys: Sequence[Hashable],
+    modes: Sequence[int],
+    cmap: str | Colormap | None,
+    limit: float | None,
+    grid: np.ndarray | None,
+    sheet: Sheet | None,
+) -> list[Scale]:
+    """Each panel's scale, shared by those of one key, with a bar below each run of columns."""
+    scales = {
+        key: shared_scale(
+            [p for p, k in zip(panels, keys, strict=True) if k == key], modes, cmap, limit
+        )
+        for key in set(keys)
+    }
+    for key, run in itertools.groupby(range(len(keys)), keys.__getitem__):
+        columns = list(run)
+        if grid is not None and sheet is not None:
+            bar, inches = sheet.bar_axes(columns)
+            scales[key].draw_bar(sheet.figure, inches, cax=bar)
+        elif grid is not None:
+            parents = grid[:, columns].ravel().tolist()
+            share = {"fraction": 0.08 / len(grid), "pad": 0.12 / len(grid), "aspect": 30}
+            scales[key].draw_bar(parents[0].figure, BAR_WIDTH, ax=parents, **share)
+    return [scales[key] for key in keys]
+
+
+def _heading(result: Result) -> str:
+    variables = result.parameters["variables"].values()
+    names = ", ".join(filter(None, (v["attrs"].get("long_name") or v["name"] for v in variables)))
+    return f"{method_name(result)}: {names}" if names else method_name(result)
+
+
+def _map_title(source: Source, mode: int, panel: Panel, label: str = "Mode ") -> str:
+    if isinstance(source, Result):
+        title = f"{label}{mode} ({source.variance_fraction.values[mode - 1]:.1%})"
+    else:
+        title = f"{label}{mode}" if "mode" in source.dims else ""
+    return ", ".join(filter(None, (title, panel.name)))
+
+
+def _agreement(panel: Panel, first: Panel, mode: int) -> float:
+    """-1 if a map is closer to the opposite of the first one's."""
+    mine, theirs = panel.maps.variable[mode - 1], first.maps.variable[mode - 1]
+    same = mine.sizes == theirs.sizes and all(
+        index.equals(first.maps.indexes.get(dim))
+        for dim, index in panel.maps.indexes.items()
+        if dim != "mode"
+    )
+    return -1 if same and np.nansum((mine * theirs).values) < 0 else 1
