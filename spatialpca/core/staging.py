@@ -36,6 +36,8 @@ def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
 
     chunk_bytes = _largest_chunk_bytes(array)
     require_chunk_fits(chunk_bytes, work.budget)
+    if (read_once or array.numblocks[0] > 1) and work.uses_scratch(array.nbytes):
+        work.scratch_prefix(array.nbytes)  # refuses a lack of disk before any graph is built
     array = _merge_small_chunks(array, width)
     if work.on_cluster and not work.uses_scratch(array.nbytes):
         array = (

@@ -19,9 +19,15 @@ def survey(block: np.ndarray, n_samples: int) -> tuple[np.ndarray, ...]:
     return count, np.fmin.reduce(block), np.fmax.reduce(block), np.count_nonzero(present, axis=1)
 
 
+def group_rows(groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group that occurs, in order."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
 def reduce_groups(operation: np.ufunc, block: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Reduce the samples of each group that occurs, to (groups, width)."""
-    return np.stack([operation.reduce(block[groups == group]) for group in np.unique(groups)])
+    return np.stack([operation.reduce(block[rows]) for rows in group_rows(groups)])
 
 
 def varies_within_groups(block: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray]:
@@ -36,8 +42,8 @@ def restore_ties(
     restored = np.array(detrended.T, order="C")
     rises, falls = np.zeros((2, len(restored)))
     by_time = np.argsort(times, kind="stable")
-    for group in np.unique(groups):
-        rows = by_time[groups[by_time] == group]
+    for members in group_rows(groups[by_time]):
+        rows = by_time[members]
         values = restored[:, rows]
         keys = np.where(np.isnan(values), np.nan, original[rows].T)
         order = np.argsort(keys, axis=1, kind="stable")

@@ -7,15 +7,21 @@ import xarray as xr
 
 from ..core.survey import reduce_groups
 from .axes import find_dates, find_time
-from .dates import CYCLES, cycle_labels, follows_previous, natural_cycle
+from .dates import CYCLES, cycle_labels, date_parts, follows_previous, natural_cycle
 
 PROBE_CELLS = 256
-GROUPBY_COORDINATES = {"month": "month", "dayofyear": "day", "season": "season"}
+COARSER = {
+    "hour": ("hour", "day", "dayofyear", "month", "season"),
+    "day": ("day", "dayofyear", "month", "season"),
+    "pentad": ("pentad", "dayofyear", "month", "season"),
+    "month": ("month", "season"),
+    None: (),
+}
 
 
 def check_cycle(cycle: str | None) -> None:
-    if cycle is not None and cycle not in ("auto", *CYCLES):
-        raise ValueError(f"cycle must be 'auto', None or one of {', '.join(CYCLES)}; got {cycle!r}")
+    if cycle not in (allowed := ("auto", None, *CYCLES, "dayofyear")):
+        raise ValueError(f"cycle must be one of {allowed}; got {cycle!r}")
 
 
 def resolve_cycle(
@@ -28,32 +34,38 @@ def resolve_cycle(
     """
     if cycle != "auto":
         return cycle
-    dates = find_dates(samples)
-    if dates is None or dates.size < 4:
-        return (
-            "month"
-            if _month_numbers(samples) is not None
-            and _is_centred(probe(), sample_labels(samples, "month"), True)
-            else None
-        )
     if (recorded := samples.attrs.get("anomaly_cycle")) is not None:
         return recorded if recorded in CYCLES else None
-    if (natural := natural_cycle(dates)) is None:
+    if not (candidates := _candidates(samples)):
         return None
-    hinted = [cycle for name, cycle in GROUPBY_COORDINATES.items() if name in samples.coords]
-    # Finest first: daily anomalies have monthly means of zero too.
-    candidates = [c for c in CYCLES[CYCLES.index(natural) :: -1] if c != "pentad" or c == natural]
-    values = None
-    for candidate in candidates:
-        labels = sample_labels(samples, candidate)
-        # Anomalies need at least two years, not merely many days of one month.
-        years = spread_over(samples, dates.dt.year.values)
-        if len(np.unique(years * 10**6 + labels)) < 1.5 * len(np.unique(labels)):
-            continue
-        values = probe() if values is None else values
-        if _is_centred(values, labels, candidate in hinted) or _floor_moves(values, labels):
-            return candidate
+    values = probe()
+    left_by_groupby = {
+        name: labels for name, labels in candidates.items() if name in samples.coords
+    }
+    for tried, is_sign in (
+        (candidates, lambda labels: _mean_ratio(values, labels) < 1e-3),
+        (left_by_groupby, lambda labels: _mean_ratio(values, labels) < 8),  # other years' climate
+        (candidates, lambda labels: _floor_moves(values, labels)),
+    ):
+        for name, labels in tried.items():
+            if is_sign(labels):
+                return name
     return None
+
+
+def _candidates(samples: xr.DataArray) -> dict[str, np.ndarray]:
+    """The cycles that the record could be anomalies from, finest first, with their labels."""
+    dates = find_dates(samples)
+    if dates is None or dates.ndim == 0:
+        return {} if (months := _month_numbers(samples)) is None else {"month": months}
+    years = spread_over(samples, date_parts(dates).year)
+    candidates = {name: sample_labels(samples, name) for name in COARSER[natural_cycle(dates)]}
+    # Anomalies need more than one year, not merely many days of one month.
+    return {
+        name: labels
+        for name, labels in candidates.items()
+        if len(np.unique(years * 10**6 + labels)) >= 1.5 * len(np.unique(labels)) > 1.5
+    }
 
 
 def sample_labels(samples: xr.DataArray, cycle: str | None) -> np.ndarray:
@@ -61,7 +73,10 @@ def sample_labels(samples: xr.DataArray, cycle: str | None) -> np.ndarray:
     if cycle is None:
         return np.zeros(samples.size, np.int64)
     if (dates := find_dates(samples)) is not None:
-        return spread_over(samples, cycle_labels(dates, cycle))
+        is_counted = cycle == "dayofyear"  # as groupby does it, leap years shift the days
+        return spread_over(
+            samples, dates.dt.dayofyear.values if is_counted else cycle_labels(dates, cycle)
+        )
     if cycle == "month" and (months := _month_numbers(samples)) is not None:
         return months
     raise ValueError(f"samples are compared by {cycle}, which needs dates; the field has none")
@@ -92,12 +107,8 @@ def _month_numbers(samples: xr.DataArray) -> np.ndarray | None:
     return months if 1 < len(np.unique(months)) <= samples.size // 2 else None
 
 
-def _is_centred(values: np.ndarray, labels: np.ndarray, hinted: bool) -> bool:
-    """Whether the groups' means are nearer zero than chance would leave them.
-
-    The ratio is about 1 for noise, 0 for anomalies, and far more for a raw field. Where ``groupby``
-    has left its coordinate, a climatology from other years is allowed for.
-    """
+def _mean_ratio(values: np.ndarray, labels: np.ndarray) -> float:
+    """The groups' squared means against chance: 0 for anomalies, 1 for noise, more if raw."""
     present = ~np.isnan(values)
     values = np.where(present, values, 0).astype(np.float64)
     counts = reduce_groups(np.add, present.astype(int), labels)
@@ -106,9 +117,9 @@ def _is_centred(values: np.ndarray, labels: np.ndarray, hinted: bool) -> bool:
     used = (counts > 0).sum(axis=0)
     varying = within > 1e-12 * between
     if not varying.any():
-        return False
+        return np.inf
     ratio = (between * (counts.sum(axis=0) - used))[varying] / (within * used)[varying]
-    return bool(np.median(ratio) < (8.0 if hinted else 1e-3))
+    return float(np.median(ratio))
 
 
 def _floor_moves(values: np.ndarray, labels: np.ndarray) -> bool:

@@ -87,7 +87,7 @@ def label_fit(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fi
 def _in_field_units(variable: xr.Variable, grid: xr.DataArray, unit: float) -> xr.Variable:
     scaled = variable if unit == 1 else variable.copy(data=variable.values * unit)
     if "units" in grid.attrs:
-        scaled.attrs["units"] = str(grid.attrs["units"])
+        scaled.attrs["units"] = str(grid.attrs["units"]).split(" since ")[0]  # a difference
     return scaled
 
 

@@ -23,6 +23,7 @@ from .label import fresh_coordinates
 from .stored import Stored
 
 MODELS = {"pca": "ordinary", "kendall": "kendall.model", "quantile": "quantile.model"}
+LEAP_DAYS = {"day": (229, 1), "hour": (229, 100), "dayofyear": (366, 1)}
 LARGEST_EAGER_BYTES = 250_000_000
 LAZY_CHUNK_BYTES = 32_000_000
 
@@ -81,9 +82,9 @@ def groups_of(stored: Stored, samples: xr.DataArray, strict: bool = True) -> np.
     """Each sample's group among those of the fit."""
     cycle, known = stored.parameters["cycle"], stored.dataset["cycle_group"].values
     labels = sample_labels(samples, cycle)
-    if cycle in ("day", "hour"):  # a fit that met no 29 February has the day before
-        per_day = 1 if cycle == "day" else 100
-        labels = labels - per_day * ((labels // per_day == 229) & ~np.isin(labels, known))
+    if cycle in LEAP_DAYS:  # a fit that met no leap day has the day before
+        label, per_day = LEAP_DAYS[cycle]
+        labels = labels - per_day * ((labels // per_day == label) & ~np.isin(labels, known))
     groups = np.searchsorted(known, labels).clip(max=len(known) - 1)
     if strict and (unknown := known[groups] != labels).any():
         where = describe(samples, unknown.argmax()) if samples.ndim else "this map"

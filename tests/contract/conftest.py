@@ -1,0 +1,7 @@
+import pytest
+from made_up import METHODS
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return request.param
