@@ -9,6 +9,7 @@ import xarray as xr
 from ..fields.axes import find_lat_lon
 from ..fields.sphere import repeated_longitudes, unit_vectors, unroll
 
+WIDEST_PIECE = 6  # degrees; a wider cell is drawn in pieces, so that it can bend
 JUMP = 2.5  # a step this many times its neighbours is a hole in the grid, not a wide cell
 
 
@@ -66,12 +67,13 @@ def _rectilinear(index: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> Cells:
     # Round the whole globe there is no widest gap, and the grid's own start is kept.
     ring = np.diff(np.sort(lon), append=lon.min() + 360)
     columns, x, x_edges = _axis(unroll(lon) if ring.max() > 1.5 * ring[-1] else lon)
+    x_edges = x_edges.clip(max=x_edges[0] + 360)
     rows, y, y_edges = _axis(lat)
     index = index[np.ix_(rows, distinct[columns])]
     index[rows < 0] = index[:, columns < 0] = -1
     centres = np.meshgrid(x, y, copy=False)
     corners = np.meshgrid(x_edges, y_edges.clip(-90, 90), copy=False)
-    return Cells(index, centres[0], centres[1], corners[0], corners[1], is_rectilinear=True)
+    return Cells(index, centres[0], centres[1].clip(-90, 90), corners[0], corners[1], is_rectilinear=True)
 
 
 def _axis(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -84,11 +86,11 @@ def _axis(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     steps[holes] = beside[holes]
     edges = np.append(centres[0] - steps[0] / 2, centres[:-1] + steps / 2)
     edges = np.append(edges, centres[-1] + steps[-1] / 2)
-    return (
-        np.insert(order, holes + 1, -1),
-        np.insert(centres, holes + 1, (centres[holes] + centres[holes + 1]) / 2),
-        np.insert(edges, holes + 2, centres[holes + 1] - steps[holes] / 2),
-    )
+    order = np.insert(order, holes + 1, -1)
+    edges = np.insert(edges, holes + 2, centres[holes + 1] - steps[holes] / 2)
+    pieces = np.ceil(np.diff(edges) / WIDEST_PIECE).clip(1).astype(int)
+    edges = np.interp(np.arange(pieces.sum() + 1), np.append(0, pieces.cumsum()), edges)
+    return np.repeat(order, pieces), (edges[:-1] + edges[1:]) / 2, edges
 
 
 def _beside(steps: np.ndarray) -> np.ndarray:

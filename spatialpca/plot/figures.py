@@ -11,7 +11,8 @@ from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
 from ..result.result import Result
-from .page import Modes, choose_modes, method_name, set_title, shown_once
+from ..result.html import heading
+from .page import Modes, choose_modes, set_title, shown_once
 from .painter import Painter, Scale, shared_scale
 from .panels import Panel, Selection, default_kind, panels_of
 from .series import draw_series
@@ -67,8 +68,8 @@ def plot_modes(
     painters = [Painter(panel, projection) for panel in panels]
     sheet = None
     if axes is None:
-        heading = _heading(result) if title is None else title
-        sheet = Sheet(painters, len(numbers), title=heading, with_series=pcs, figure=figure)
+        title = heading(result) if title is None else title
+        sheet = Sheet(painters, len(numbers), title=title, with_series=pcs, figure=figure)
     grid = sheet.axes if sheet else _own_axes(axes, len(numbers), len(panels) + pcs)
     scales = _colour(panels, [p.variable for p in panels], numbers, cmap, limit, grid, sheet)
     series = result.unit_pcs
@@ -199,12 +200,6 @@ def _colour(
             share = {"fraction": 0.08 / len(grid), "pad": 0.12 / len(grid), "aspect": 30}
             scales[key].draw_bar(parents[0].figure, BAR_WIDTH, ax=parents, **share)
     return [scales[key] for key in keys]
-
-
-def _heading(result: Result) -> str:
-    variables = result.parameters["variables"].values()
-    names = ", ".join(filter(None, (v["attrs"].get("long_name") or v["name"] for v in variables)))
-    return f"{method_name(result)}: {names}" if names else method_name(result)
 
 
 def _map_title(source: Source, mode: int, panel: Panel, label: str = "Mode ") -> str:

@@ -85,7 +85,8 @@ def draw_frame(ax: Any, view: View) -> None:
     if ax.get_autoscale_on():
         ax.set(xlim=view.box[:2], ylim=view.box[2:], aspect=view.stretch)
         if view.is_round:
-            ax.set_boundary(Path.circle((0.5, 0.5), 0.5), transform=ax.transAxes)
+            circle = Path(0.5 + 0.5 * Path.unit_regular_polygon(180).vertices)
+            ax.set_boundary(circle, transform=ax.transAxes)
     box = (*sorted(ax.get_xlim()), *sorted(ax.get_ylim()))
     coast = _coast(view, box)
     ax.add_artist(Line2D(coast[:, 0], coast[:, 1], linewidth=0.5, color="0.15", gid="coastlines"))
@@ -126,8 +127,10 @@ def _label_degrees(ax: Axes, view: View, box: Box) -> None:
         _round_degrees(bottom, top, up),
     )
     ax.tick_params(labelsize="small", length=2.5, pad=2)
-    ax.set_xticks(lons - origin, [_degrees(lon, "WE") for lon in lons])
-    ax.set_yticks(lats, [_degrees(lat, "SN") for lat in lats])
+    ax.xaxis.set_ticks(lons - origin, [_degrees(lon, "WE") for lon in lons])
+    ax.yaxis.set_ticks(lats, [_degrees(lat, "SN") for lat in lats])
+    ax.xaxis.set_visible(True)
+    ax.yaxis.set_visible(True)
     ax.set(xlim=(left, right), ylim=(bottom, top))
 
 

@@ -9,10 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..result.result import Result
 
 MOST_MODES = 10  # in a figure, unless more are asked for
-METHOD_NAMES = {"pca": "PCA", "kendall": "Kendall PCA", "quantile": "Composite quantile PCA"}
 
 Modes = int | Sequence[int] | None
 
@@ -57,14 +55,6 @@ def with_units(name: object, attrs: Mapping[Any, Any]) -> str:
 def set_title(ax: Axes, title: str) -> None:
     # With y given, Matplotlib does not measure every tick label to place the title.
     ax.set_title(literal(title), loc="left", y=1, pad=4, fontsize="medium")
-
-
-def method_name(result: Result) -> str:
-    name = METHOD_NAMES[result.method]
-    notes = ["sparse"] * result.is_sparse + ["not converged"] * (not result.converged)
-    if "rotation" in result.parameters:
-        notes.insert(0, "rotated")
-    return ", ".join([name, *notes])
 
 
 def choose_modes(modes: Modes, count: int) -> list[int]:

@@ -35,7 +35,9 @@ class Scale:
 
     def draw_bar(self, figure: Any, inches: float, **placement: Any) -> None:
         colours = ScalarMappable(self.norm, self.cmap)
-        ticks = np.linspace(self.norm.vmin or 0, self.norm.vmax or 0, 5 if inches > 2.2 else 3)
+        ticks = np.linspace(self.norm.vmin or 0, self.norm.vmax or 0, 5)
+        if max(len(f"{tick:g}") for tick in ticks) > 2.7 * inches:
+            ticks = ticks[::2]
         bar = figure.colorbar(
             colours, orientation="horizontal", extend=self.extend, format="%g", **placement
         )

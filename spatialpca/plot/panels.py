@@ -94,21 +94,21 @@ def _variables(
         found = {SINGLE: (maps.astype(float).compute(), with_units(name, source.attrs))}
     elif isinstance(source, Result):
         bundle, found = getattr(source, KINDS[kind]), {}
-        for part, about in source.parameters["variables"].items():
+        variables = source.parameters["variables"]
+        names = [about["name"] for about in variables.values()]
+        if variable is not None and variable not in names:
+            raise ValueError(f"the result has no variable {variable!r}; it has {names}")
+        for part, about in variables.items():
             label = LABELS.get(kind, "loading")
             if kind == "regression":
                 label = f"{with_units(about['name'] or 'field', about['attrs'])} per s.d. of the PC"
-            if part or variable is None or variable == about["name"]:
-                found[part or variable or SINGLE] = (bundle[part] if part else bundle, label)
-        if list(source.parameters["variables"]) == [SINGLE] and found:
-            found, variable = {SINGLE: next(iter(found.values()))}, None
+            if variable in (None, about["name"]):
+                found[part] = (bundle[part] if part else bundle, label)
     else:
         raise TypeError(f"expected a Result or a DataArray of maps; got {type(source).__name__}")
-    if variable is not None and variable not in found:
-        raise ValueError(f"the result has no variable {variable!r}")
     if unknown := set(select or ()) - {dim for maps, _ in found.values() for dim in maps.dims}:
         raise ValueError(f"select names {unknown.pop()!r}, which is no dimension of the maps")
-    return found if variable is None else {variable: found[variable]}
+    return found
 
 
 def _significant(stipple: xr.Dataset, part: str, maps: xr.DataArray) -> xr.Variable:

@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..result.result import Result
-from .page import method_name, new_axes, set_title
+from ..result.html import method_name
+from .page import new_axes, set_title
 
 
 def plot_scree(result: Result, errors: xr.Dataset | None = None, *, ax: Axes | None = None) -> Axes:

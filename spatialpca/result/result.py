@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from . import files, remix, significance, transform
+from . import files, html, remix, significance, transform
 from .label import stored_name
 from .stored import Stored
 
@@ -181,6 +181,9 @@ class Result:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write netCDF, or Zarr if the name ends in ``.zarr``. A failure keeps the earlier file."""
         files.save_dataset(self._with_correlations(), path)
+
+    def _repr_html_(self) -> str:
+        return html.render(self)
 
     def __repr__(self) -> str:
         parameters = self._stored.parameters
