@@ -62,7 +62,7 @@ def krylov_eigenpairs(
     with work.progress.converging("Finding modes", tolerance) as report:
         while True:
             if directions is not None:
-                block = _orthonormal_rest(directions, basis[:used])[: len(basis) - used]
+                block = orthonormal_rest(directions, basis[:used])[: len(basis) - used]
                 basis[used : used + len(block)] = block
                 products[used : used + len(block)] = multiply(np.ascontiguousarray(block.T)).T
                 used, passes = used + len(block), passes + 1
@@ -85,7 +85,7 @@ def krylov_eigenpairs(
                 used = kept
 
 
-def _orthonormal_rest(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def orthonormal_rest(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Orthonormal rows that span what ``rows`` add to ``basis``."""
     for _ in range(2):  # the second round removes what rounding left of the basis
         rows = rows - (rows @ basis.T) @ basis
