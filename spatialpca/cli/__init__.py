@@ -1,1 +1,5 @@
 """The command line. Nothing heavy is imported until a command runs."""
+
+from .commands import main
+
+__all__ = ["main"]

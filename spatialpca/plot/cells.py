@@ -73,7 +73,9 @@ def _rectilinear(index: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> Cells:
     index[rows < 0] = index[:, columns < 0] = -1
     centres = np.meshgrid(x, y, copy=False)
     corners = np.meshgrid(x_edges, y_edges.clip(-90, 90), copy=False)
-    return Cells(index, centres[0], centres[1].clip(-90, 90), corners[0], corners[1], is_rectilinear=True)
+    return Cells(
+        index, centres[0], centres[1].clip(-90, 90), corners[0], corners[1], is_rectilinear=True
+    )
 
 
 def _axis(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

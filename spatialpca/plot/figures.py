@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
-from ..result.result import Result
 from ..result.html import heading
+from ..result.result import Result
 from .page import Modes, choose_modes, set_title, shown_once
 from .painter import Painter, Scale, shared_scale
 from .panels import Panel, Selection, default_kind, panels_of

@@ -20,7 +20,7 @@ STIPPLE_DOTS = 60  # across a map
 
 
 class Mesh:
-    """A grid's cells in a view: one mesh, the halves of cells on the seam, and dots for the rest."""
+    """A grid's cells in a view: one mesh, halves of cells on the seam, and dots for the rest."""
 
     def __init__(self, cells: Cells, view: View) -> None:
         self.cells, self.view = cells, view

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-
 MOST_MODES = 10  # in a figure, unless more are asked for
 
 Modes = int | Sequence[int] | None

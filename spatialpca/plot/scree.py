@@ -5,8 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..result.result import Result
 from ..result.html import method_name
+from ..result.result import Result
 from .page import new_axes, set_title
 
 
