@@ -1,4 +1,7 @@
 from . import experiments as experiments
+from .analysis.heldout import reconstruction_error as reconstruction_error
+from .analysis.kendall import kendall_pca as kendall_pca
+from .analysis.kendall import kendall_tau as kendall_tau
 from .analysis.ordinary import pca as pca
 from .analysis.quantile import quantile_pca as quantile_pca
 from .core.options import set_options as set_options
