@@ -4,6 +4,9 @@ from .analysis.kendall import kendall_pca as kendall_pca
 from .analysis.kendall import kendall_tau as kendall_tau
 from .analysis.ordinary import pca as pca
 from .analysis.quantile import quantile_pca as quantile_pca
+from .analysis.resampling import bootstrap as bootstrap
+from .analysis.sparsity import choose_n_nonzero as choose_n_nonzero
+from .analysis.sparsity import sparse_path as sparse_path
 from .core.options import set_options as set_options
 from .fields.anomaly import anomalies as anomalies
 from .fields.catalog import open_catalog as open_catalog
