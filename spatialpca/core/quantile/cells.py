@@ -11,6 +11,7 @@ import numpy as np
 
 Arrays = tuple[np.ndarray, ...]
 TINY = 1e-30
+MARGIN = 2.0  # a mean stiffness understates that of the stiffest direction
 
 
 class Loss(NamedTuple):
@@ -129,7 +130,8 @@ def _regress(
         *(pull[-count:], stiffness[-1], pull[:-count], stiffness[:-1]),
     )
     # Pseudo-data assume a stiffness of 1, under which a cell that is wetter than most would creep.
-    stiffness = move.brake * stiffness + TINY
+    most = np.append(np.bincount(loss.groups, move.votes, len(stiffness) - 1), 1).astype(real)
+    stiffness = move.brake * np.minimum(MARGIN * stiffness, most[:, None]) + TINY
     moved = stacked.copy()
     moved[:-count] += pull[:-count] / stiffness[:-1]
     pull = pull[-count:] / stiffness[-1]

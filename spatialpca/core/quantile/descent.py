@@ -11,6 +11,8 @@ from . import cells
 from .cells import Loss, Move
 
 STRONGEST_MOMENTUM = 0.95
+ROUNDING = 1e-11  # an eigenvalue below this share of the first is rounding error
+WEAKEST = 3e-5  # of the first mode; single precision cannot resolve steps of a weaker one
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Point(NamedTuple):
     modes: Kept
     gram: np.ndarray  # (k, k) of the loadings, by area
     losses: np.ndarray  # the mean check loss at each step so far
+    sample_losses: np.ndarray  # (n,) summed over the cells by area, at the last step
     converged: bool = False
 
 
@@ -84,9 +87,10 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     scores = ahead + change
     if problem.threshold:
         scores /= np.sqrt(votes @ scores**2 / votes.sum())
-    size = votes @ np.einsum("jk,jk->j", scores @ gram, scores)
+    size = _size((scores.T * votes) @ scores @ gram)
     loss = votes @ totals[:, 2] / (votes.sum() * matrix.area.sum())
-    return Point(scores, modes, gram, np.append(point.losses, loss)), _next(pace, products, size)
+    stepped = Point(scores, modes, gram, np.append(point.losses, loss), totals[:, 2])
+    return stepped, _next(pace, products, size)
 
 
 def _block_step(block: np.ndarray, *arguments: tuple) -> tuple:
@@ -99,7 +103,7 @@ def _score_change(
 ) -> np.ndarray:
     """The least-squares change of each sample's scores, lengthened by its own stiffness."""
     votes, groups = problem.votes, problem.loss.groups
-    stiffness = mean_stiffness(totals)
+    stiffness = np.minimum(cells.MARGIN * mean_stiffness(totals), 1)
     if problem.threshold:
         # The scores keep their variance, or they would grow to escape the penalty.
         held = votes @ (pull * scores) / (votes @ scores**2)
@@ -107,6 +111,16 @@ def _score_change(
         gram = gram + np.diag(held.clip(0)) / np.median(stiffness)
     change = pull @ inverse(gram) / stiffness[:, None]
     return without_group_means(change, groups, votes)
+
+
+def _size(product: np.ndarray) -> float:
+    """The fit's sum of squares if its modes were as weak as their harmonic mean.
+
+    So a dominant annual cycle does not excuse the other modes from converging.
+    """
+    strengths = np.linalg.eigvals(product).real
+    strengths = strengths.clip(WEAKEST * strengths.max() + 1e-300)
+    return float(len(strengths) ** 2 / np.sum(1 / strengths))
 
 
 def _next(pace: Pace, products: np.ndarray, size: float) -> Pace:
@@ -132,6 +146,25 @@ def without_group_means(scores: np.ndarray, groups: np.ndarray, votes: np.ndarra
     return scores - (sums / np.bincount(groups, votes).clip(1)[:, None])[groups]
 
 
+def principal_mixing(scores: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix that turns loadings into the fit's principal axes, and their sums of squares."""
+    triangle = np.linalg.qr(scores, mode="r")
+    strengths, turn = np.linalg.eigh(triangle @ gram @ triangle.T)
+    require_modes(len(gram), strengths)
+    return (turn.T @ triangle / np.sqrt(strengths)[:, None])[::-1], strengths[::-1]
+
+
+def require_modes(needed: int, eigenvalues: np.ndarray) -> int:
+    """How many of the eigenvalues are more than rounding error."""
+    held = int(np.count_nonzero(eigenvalues > ROUNDING * eigenvalues.max()))
+    if held < needed:
+        raise ValueError(
+            f"n_modes={needed} is more than the data hold: at most {held}, "
+            "after which no variance is left but that of outlying values"
+        )
+    return held
+
+
 def inverse(gram: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(gram, rcond=1e-13, hermitian=True)
 
@@ -147,7 +180,14 @@ def _save(
     if name is not None and work.checkpointing:
         tasks = [work.task(tuple, handle) for handle in point.modes.handles]
         modes = problem.matrix.gather(work, tasks, "Saving")
-        small = (point.scores, point.gram, point.losses, earlier, np.array(pace))
+        small = (
+            point.scores,
+            point.gram,
+            point.losses,
+            point.sample_losses,
+            earlier,
+            np.array(pace),
+        )
         work.save_state(name, (*small, *modes))
 
 
@@ -157,9 +197,9 @@ def _resume(
     work, matrix = problem.work, problem.matrix
     if (state := work.load_state(name)) is None:
         return None
-    scores, gram, losses, earlier, (steps, run, brake, error), *modes = state
+    scores, gram, losses, sample_losses, earlier, (steps, run, brake, error), *modes = state
     work.drop(start.modes)
     tasks = [work.task(tuple, pair) for pair in zip(*map(matrix.split, modes), strict=True)]
     kept = work.keep(tasks, modes_bytes(matrix, len(gram)), "Resuming")
     pace = Pace(int(steps), int(run), float(brake), float(error))
-    return Point(scores, kept, gram, losses), earlier, pace
+    return Point(scores, kept, gram, losses, sample_losses), earlier, pace

@@ -7,12 +7,13 @@ import numpy as np
 from ..blocks import Matrix
 from ..fit import Fit
 from ..work import Workspace
-from . import start
+from . import sparse, start
 from .cells import Loss
 from .descent import Point, Problem, descend
 from .model import SINGLE_PRECISION_SMOOTHING
-from .noise import residual_scale
+from .noise import best_smoothing, residual_scale
 from .report import report
+from .trim import SPARE_PCS, regular_samples
 from .weights import level_weights
 
 ROUGH = 1e-2  # the tolerance on the way to the final corner
@@ -39,17 +40,33 @@ def fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
     cells = start.survey_cells(work, matrix)
     quantiles = np.array(settings.quantiles)
     weights = level_weights(work, matrix, quantiles, settings.weights, cells.limits, cells.unit)
-    loss = Loss(matrix.groups, weights @ quantiles, cells.unit, corner=1.0)
-    problem = Problem(work, matrix, cells.fixed, loss, np.ones(matrix.n_samples))
-    clipped = start.clipped_matrix(work, matrix, cells)
-    scores = start.start_scores(work, clipped, settings.n_modes, settings.n_modes)
-    smoothing = settings.smoothing
-    point = start.start_point(problem, clipped, scores, smoothing < SINGLE_PRECISION_SMOOTHING)
+    problem, point = _begin(work, matrix, cells, weights @ quantiles, settings)
     point, noise = _find_noise(problem, point, settings)
+    smoothing = settings.smoothing
+    if isinstance(smoothing, str):
+        smoothing = best_smoothing(problem, point, noise)
     point = _sharpen(problem, point, noise, smoothing, settings)
     problem = problem.at_corner(smoothing * noise)
-    notes = {"smoothing": smoothing, "penalty": 0.0}
-    return report(problem, point, cells, noise, quantiles, weights, notes)
+    penalty, extras = settings.penalty, {}
+    if isinstance(penalty, str):
+        penalty, extras = sparse.cross_validate(problem, point, noise)
+    if penalty:
+        problem = sparse.penalised(problem, penalty, noise)
+        point = sparse.solve(problem, point, penalty, settings.tolerance, settings.max_steps)
+    notes = {"smoothing": smoothing, "penalty": penalty}
+    return report(problem, point, cells, noise, quantiles, weights, notes, extras)
+
+
+def _begin(
+    work: Workspace, matrix: Matrix, cells: start.Cells, levels: np.ndarray, settings: Settings
+) -> tuple[Problem, Point]:
+    clipped = start.clipped_matrix(work, matrix, cells)
+    scores = start.start_scores(work, clipped, settings.n_modes, SPARE_PCS if settings.trim else 0)
+    loss = Loss(matrix.groups, levels, cells.unit, corner=1.0)
+    problem = Problem(work, matrix, cells.fixed, loss, regular_samples(scores, settings.trim))
+    smoothing = settings.smoothing
+    precise = not isinstance(smoothing, str) and smoothing < SINGLE_PRECISION_SMOOTHING
+    return problem, start.start_point(problem, clipped, scores, settings.n_modes, precise)
 
 
 def _find_noise(problem: Problem, point: Point, settings: Settings) -> tuple[Point, float]:

@@ -180,3 +180,37 @@ def sample_moments(values: Array, area: Array, low: Array, high: Array, sums: Ar
             first += share * clipped
             second += share * clipped * clipped
         sums[j, 0], sums[j, 1], sums[j, 2] = total, first, second
+
+
+@kernel(fastmath=FAST)
+def residual_sums(
+    residuals: Array, area: Array, bound: Array, votes: Array, by_cell: Array, by_sample: Array
+) -> None:
+    """Sums of residuals, in double precision, where the square of a fill value has room.
+
+    ``by_cell`` gains the count and the squares, and over the voters the count, sum and squares
+    of the residuals clipped at ``bound``. ``by_sample`` gets the squares by area, and the area.
+    """
+    present, squares, count, first, second = (
+        by_cell[0],
+        by_cell[1],
+        by_cell[2],
+        by_cell[3],
+        by_cell[4],
+    )
+    for j in range(residuals.shape[0]):
+        row, vote = residuals[j], votes[j]
+        total = covered = 0.0
+        for i in range(row.size):
+            here = 1.0 if row[i] == row[i] else 0.0
+            r = min(max(np.float64(row[i]), -1e100), 1e100) if row[i] == row[i] else 0.0
+            total += area[i] * r * r
+            covered += area[i] * here
+            present[i] += here
+            squares[i] += r * r
+        for i in range(row.size):
+            clipped = min(max(np.float64(row[i]), -bound[i]), bound[i]) if row[i] == row[i] else 0.0
+            count[i] += vote if row[i] == row[i] else 0.0
+            first[i] += vote * clipped
+            second[i] += vote * clipped * clipped
+        by_sample[0, j], by_sample[1, j] = total, covered

@@ -6,6 +6,8 @@ from . import scale
 from .cells import Arrays, Loss, deviations, residuals
 from .descent import Point, Problem
 
+SMOOTHINGS = np.array([0.5, 0.75, 1.0, 1.5, 2.0, 3.0])
+
 
 def residual_scale(problem: Problem, point: Point) -> float:
     """The robust scale of the residuals over all cells, in the working unit."""
@@ -27,3 +29,30 @@ def _spread(
     # A dry value's residual shows how far the modes leak, not how noisy the rain is.
     left *= deviations(block, fixed[0], loss[0]) != 0
     return tuple(scale.spread(left if votes.all() else left[votes > 0]))
+
+
+def best_smoothing(problem: Problem, point: Point, noise: float) -> float:
+    """The smoothing with the least asymptotic variance, E[psi^2] / E[psi']^2, on the residuals."""
+    shared = (point.scores, tuple(problem.loss), problem.votes, noise * SMOOTHINGS)
+    each = [problem.fixed, point.modes.handles]
+    tasks = problem.matrix.tasks(problem.work, _psi_moments, *shared, each=each)
+    squares, slopes = problem.work.total(tasks, "Choosing the smoothing")
+    return float(SMOOTHINGS[np.argmax(slopes**2 / (squares + 1e-300))])
+
+
+def _psi_moments(
+    block: np.ndarray,
+    fixed: Arrays,
+    modes: Arrays,
+    scores: np.ndarray,
+    loss: tuple,
+    votes: np.ndarray,
+    corners: np.ndarray,
+) -> np.ndarray:
+    named = Loss(*loss)
+    left = residuals(block, fixed, modes, scores, named)
+    slope = np.where(left > 0, named.levels[:, None], 1 - named.levels[:, None])
+    slope *= (deviations(block, fixed[0], named.groups) != 0) & ~np.isnan(left)
+    size = np.abs(left, out=left)
+    squares = [votes @ (slope * np.fmin(size, corner)) ** 2 @ fixed[2] for corner in corners]
+    return np.array([squares, [votes @ (slope * (size < corner)) @ fixed[2] for corner in corners]])

@@ -8,9 +8,9 @@ from .. import linear
 from ..fit import Extra, Fit
 from ..maps import robust_regression
 from .cells import Arrays, Loss, residuals
-from .descent import Point, Problem
+from .descent import Point, Problem, principal_mixing
 from .scores import best_scores
-from .start import ROUNDING, Cells
+from .start import Cells
 
 WINSOR = 2.0  # times the start's clip, or 5 robust scales
 
@@ -23,12 +23,15 @@ def report(
     quantiles: np.ndarray,
     weights: np.ndarray,
     notes: dict[str, Any],
+    more: dict[str, Extra],
 ) -> Fit:
     work, matrix, unit = problem.work, problem.matrix, cells.unit
     solution = best_scores(problem, point.modes.handles, point.gram, point.scores)
     bound = np.maximum(WINSOR * cells.clip / unit, 5 * noise)
     each = [problem.fixed, point.modes.handles, matrix.split(bound)]
-    tasks = matrix.tasks(work, _summarise, solution.scores, tuple(problem.loss), each=each)
+    tasks = matrix.tasks(
+        work, _summarise, solution.scores, tuple(problem.loss), problem.votes, each=each
+    )
     kept, by_sample = work.keep_and_total(tasks, point.modes.resident_bytes, "Residuals")
     tasks = [work.task(tuple, handle) for handle in kept.handles]
     centre, loadings, variance, cell_score = matrix.gather(work, tasks, "Collecting")
@@ -37,7 +40,9 @@ def report(
     scores = unit * (solution.scores - mean)
     axes = _sparse_axes if problem.threshold else _principal_axes
     pcs, patterns, added = axes(scores, loadings, matrix.area, problem.votes)
-    regression, deviation = robust_regression(work, matrix, pcs)
+    voters = np.flatnonzero(problem.votes)
+    mapped = matrix if problem.votes.all() else matrix.take_samples(work, voters)
+    regression, deviation = robust_regression(work, mapped, pcs[voters])
     sample_score = np.sqrt(by_sample[0] / np.maximum(by_sample[1], 1e-300))
     about = "root mean square residual, in robust residual scales"
     extras = {
@@ -47,6 +52,7 @@ def report(
         "loss": Extra(("iteration",), unit * point.losses, "mean check loss at each step"),
         "sample_outlier_score": Extra(("sample",), sample_score / noise, about),
         "cell_outlier_score": Extra(("cell",), cell_score / noise, about),
+        "trimmed": Extra(("sample",), 1 - problem.votes, "1 if left out of the modes, else 0"),
         "far": Extra(("cell",), cells.far, "residual beyond which a value counts as a gap"),
         "usual_low": Extra(("cell",), cells.limits[0], "lower end of the usual values"),
         "usual_high": Extra(("cell",), cells.limits[1], "upper end of the usual values"),
@@ -55,13 +61,13 @@ def report(
     return Fit(
         eofs=patterns * np.sqrt(matrix.area),
         pcs=pcs,
-        eigenvalues=pcs[problem.votes > 0].var(axis=0, ddof=1),
+        eigenvalues=pcs[voters].var(axis=0, ddof=1),
         variance_fraction=added / (added.sum() * (1 + 1e-15) + unit**2 * matrix.area @ variance),
         patterns=patterns,
         regression=regression,
         deviation=deviation,
         converged=point.converged and solution.converged,
-        extras=extras,
+        extras=extras | more,
         notes=notes | scales | {"corner": unit * problem.loss.corner, "steps": len(point.losses)},
     )
 
@@ -73,20 +79,17 @@ def _summarise(
     bound: np.ndarray,
     scores: np.ndarray,
     loss: tuple,
+    votes: np.ndarray,
 ) -> tuple:
     """The block's centre, loadings and residual variances; and each sample's squares and area."""
+    from .kernels import residual_sums
+
     left = residuals(block, fixed, modes, scores, Loss(*loss))
-    present = ~np.isnan(left)
-    count = np.count_nonzero(present, axis=0)
-    np.copyto(left, 0, where=~present)
-    squares = np.square(left.clip(-1e100, 1e100) if left.itemsize == 8 else left, dtype=np.float64)
-    area = present @ fixed[2] if count.min() < len(block) else np.full(len(block), fixed[2].sum())
-    by_sample = np.stack([squares @ fixed[2], area])
-    cell_score = np.sqrt(squares.sum(axis=0) / count)
-    bound = bound.astype(left.dtype)
-    np.minimum(np.maximum(left, -bound, out=left), bound, out=left)
-    sums = left.sum(axis=0, dtype=np.float64)
-    variance = (np.einsum("ji,ji->i", left, left) - sums**2 / count).clip(0) / (count - 1).clip(1)
+    by_cell, by_sample = np.zeros((5, block.shape[1])), np.empty((2, len(block)))
+    residual_sums(left, fixed[2].copy(), bound.copy(), votes.copy(), by_cell, by_sample)
+    present, squares, count, first, second = by_cell
+    variance = (second - first**2 / count.clip(1)).clip(0) / (count - 1).clip(1)
+    cell_score = np.sqrt(squares / present)
     offset, loadings = np.split(modes[0].astype(np.float64), [-scores.shape[1]])
     return (fixed[0] + Loss(*loss).unit * offset, loadings, variance, cell_score), by_sample
 
@@ -95,16 +98,8 @@ def _principal_axes(
     scores: np.ndarray, loadings: np.ndarray, area: np.ndarray, votes: np.ndarray
 ) -> Arrays:
     """Uncorrelated PCs and orthonormal patterns of the same fit, and the PCs' variances."""
-    left, triangle = np.linalg.qr(scores[votes > 0])
-    strengths, turn = np.linalg.eigh(triangle @ (loadings * area) @ loadings.T @ triangle.T)
-    strengths, turn = strengths[::-1], turn[:, ::-1]
-    if (held := np.count_nonzero(strengths > ROUNDING * strengths[0])) < len(strengths):
-        raise ValueError(
-            f"n_modes={len(strengths)} is more than the data hold: at most {held}, "
-            "after which only outlying values are left"
-        )
-    mixing = turn.T @ triangle / np.sqrt(strengths)[:, None]
-    return scores @ np.linalg.inv(mixing), mixing @ loadings, strengths / (len(left) - 1)
+    mixing, strengths = principal_mixing(scores[votes > 0], (loadings * area) @ loadings.T)
+    return scores @ np.linalg.inv(mixing), mixing @ loadings, strengths / (votes.sum() - 1)
 
 
 def _sparse_axes(

@@ -10,11 +10,10 @@ from ..covariance import leading_scores
 from ..work import Handle, Workspace
 from . import scale
 from .cells import Arrays, deviations
-from .descent import Point, Problem, modes_bytes, without_group_means
+from .descent import Point, Problem, modes_bytes, require_modes, without_group_means
 
 CLIP = 2.5  # in each cell's robust scale
 DENSITY_CLIP = 6.0
-ROUNDING = 1e-11  # an eigenvalue below this share of the first is rounding error
 
 
 class Cells(NamedTuple):
@@ -79,31 +78,31 @@ def _clipped(
     return values
 
 
-def start_scores(work: Workspace, clipped: Matrix, count: int, needed: int) -> np.ndarray:
-    """Up to ``count`` PCs of unit length."""
+def start_scores(work: Workspace, clipped: Matrix, needed: int, spare: int) -> np.ndarray:
+    """The leading PCs: those needed, and spare ones if the data hold them."""
     if (state := work.load_state("quantile-start")) is not None:
         return state[0]
+    count = max(min(needed + spare, clipped.n_samples // 4, clipped.n_cells), needed)
     pairs = leading_scores(work, clipped, count, False, state_name="start", tolerance=1e-6)
-    held = np.count_nonzero(pairs.values > ROUNDING * pairs.values[0])
-    if held < needed:
-        raise ValueError(
-            f"n_modes={needed} is more than the data hold: at most {held}, "
-            "after which no variance is left"
-        )
-    work.save_state("quantile-start", (pairs.vectors[:, :held],))
-    return pairs.vectors[:, :held]
+    held = require_modes(needed, pairs.values)
+    scores = pairs.vectors[:, :held] * np.sqrt(pairs.values[:held])
+    work.save_state("quantile-start", (scores,))
+    return scores
 
 
-def start_point(problem: Problem, clipped: Matrix, scores: np.ndarray, precise: bool) -> Point:
-    """The regression of the clipped values on ``scores``, made orthonormal among the voters."""
+def start_point(
+    problem: Problem, clipped: Matrix, scores: np.ndarray, n_modes: int, precise: bool
+) -> Point:
+    """The regression of the clipped values on the voters' leading axes among ``scores``."""
     work, votes = problem.work, problem.votes
     scores = without_group_means(scores, clipped.groups, votes)
-    triangle = np.linalg.qr(scores * votes[:, None], mode="r")
-    scores = scores @ np.linalg.inv(triangle) * np.sqrt(votes.sum())
+    _, lengths, axes = np.linalg.svd(scores[votes > 0], full_matrices=False)
+    require_modes(n_modes, lengths**2)
+    scores = scores @ axes[:n_modes].T * (np.sqrt(votes.sum()) / lengths[:n_modes])
     weights = scores.T * votes / votes.sum()
     tasks = clipped.tasks(work, _start_modes, weights, precise, each=[problem.fixed])
     modes, gram = work.keep_and_total(tasks, modes_bytes(clipped, len(weights)), "Starting")
-    return Point(scores, modes, gram, np.empty(0))
+    return Point(scores, modes, gram, np.empty(0), np.zeros(len(scores)))
 
 
 def _start_modes(clipped: np.ndarray, fixed: Arrays, weights: np.ndarray, precise: bool) -> tuple:

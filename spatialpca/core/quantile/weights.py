@@ -1,4 +1,4 @@
-"""The weights of the quantile levels: each sample's kernel density, over cells, at its quantiles."""
+"""The levels' weights: each sample's kernel density, over cells, at its quantiles."""
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _histograms(
 def _density_at_quantiles(
     counts: np.ndarray, bandwidth: float, quantiles: np.ndarray
 ) -> np.ndarray:
-    """Density and quantiles both come from the smoothed counts, so dry cells are no special case."""
+    """Density and quantiles both come from the smoothed counts, so ties are no special case."""
     counts = counts.copy()
     counts[counts.sum(axis=1) == 0, BINS // 2] = 1.0
     margin = int(5 * bandwidth) + 1
