@@ -16,7 +16,7 @@ from ..result.label import stored_name
 from ..result.result import Result
 from ..result.significance import persistence
 from ..result.stored import Stored
-from ..result.transform import matrix_like
+from ..result.transform import matrix_like, scores_of
 from .common import check_count
 
 RESAMPLES_PER_TASK = 10
@@ -62,7 +62,7 @@ def bootstrap(
         raise ValueError(f"block_length must be from 1 to {n_samples // 2}; got {block_length}")
     with Workspace() as work:
         matrix, layout = matrix_like(work, stored, field, staged=True)
-        _require_training_field(stored, layout)
+        _require_training_field(work, stored, matrix, layout)
         eofs, eigenvalues = stored.columns("eofs", layout.cells), result.eigenvalues.values
         job = _Job(stored.method, stored.parameters, block_length, seed)
         sums = _sum_over_resamples(work, matrix, job, eofs, n_resamples)
@@ -97,11 +97,20 @@ def bootstrap(
     return intervals
 
 
-def _require_training_field(stored: Stored, layout: Layout) -> None:
+def _require_training_field(
+    work: Workspace, stored: Stored, matrix: Matrix, layout: Layout
+) -> None:
     if len(layout.rows) != len(stored.layout.rows):
         raise ValueError(
             f"bootstrap needs the field of the fit, with {len(stored.layout.rows)} samples; "
             f"this one has {len(layout.rows)}"
+        )
+    ours, theirs = (
+        np.sort(s, axis=0) for s in (stored.scores, scores_of(work, stored, matrix, layout))
+    )
+    if np.abs(ours - theirs).mean() > 0.01 * np.abs(ours).mean():
+        raise ValueError(
+            "this is not the field of the fit: it does not project on the result's PCs"
         )
 
 

@@ -120,9 +120,10 @@ def _held_out(
     work: Workspace, matrix: Matrix, problem: Problem, counts: list[int], rows: np.ndarray
 ) -> np.ndarray:
     training = matrix.take_samples(work, np.delete(np.arange(matrix.n_samples), rows))
-    modes = sparse.sparse_path(*problem(work, training), counts, matrix.canonical).vectors
-    multiply, _ = problem(work, matrix.take_samples(work, rows))
-    return np.einsum("ij,ij->i", modes, multiply(modes))
+    with work.scope():
+        modes = sparse.sparse_path(*problem(work, training), counts, matrix.canonical).vectors
+        multiply, _ = problem(work, matrix.take_samples(work, rows))
+        return np.einsum("ij,ij->i", modes, multiply(modes))
 
 
 def _label(prepared: Prepared, counts: list[int], found: sparse.SparseModes) -> xr.Dataset:

@@ -37,7 +37,7 @@ def _from_scores(work: Workspace, matrix: Matrix, pairs: Eigenpairs, standardize
     """The maps that go with eigenvectors over the samples."""
     unit_pcs = pairs.vectors * np.sqrt(matrix.n_samples - 1)
     regression, mean, deviation = _regress(work, matrix, unit_pcs)
-    scale = deviation if standardize else 1.0
+    scale = _divisor(deviation) if standardize else 1.0
     eofs = regression * (np.sqrt(matrix.area) / scale)
     spread = np.sqrt(np.einsum("ij,ij->i", eofs, eofs)).clip(1e-300)
     eofs /= spread[:, None]
@@ -64,7 +64,7 @@ def _fit_sparse(work: Workspace, matrix: Matrix, counts: Sequence[int], standard
     each = [matrix.block_areas, matrix.split(modes.vectors)]
     pcs = work.total(matrix.tasks(work, _scores, standardize, each=each), "Scores")
     regression, mean, deviation = _regress(work, matrix, pcs / linear.spread(pcs))
-    weight = matrix.area / deviation**2 if standardize else matrix.area
+    weight = matrix.area / _divisor(deviation) ** 2 if standardize else matrix.area
     added = linear.added_variance(pcs, regression, weight)
     return Fit(
         eofs=modes.vectors,
@@ -143,6 +143,10 @@ def _partial_scores(
     return linear.partial_scores(values, *modes)
 
 
+def _divisor(deviation: np.ndarray) -> np.ndarray:
+    return np.where(deviation > 0, deviation, np.inf)  # a cell may be constant in a resample
+
+
 def _shares(variances: np.ndarray, total: float) -> np.ndarray:
     # Rounding must not take the sum of all modes above 1.
     return variances / max(total, variances.sum() * (1 + 1e-15), 1e-300)
@@ -151,5 +155,7 @@ def _shares(variances: np.ndarray, total: float) -> np.ndarray:
 def _centre_and_scale(mean: np.ndarray, deviation: np.ndarray, standardize: bool) -> dict:
     extras = {"center": Extra(("cell",), mean, "mean over the samples")}
     if standardize:
-        extras["scale"] = Extra(("cell",), deviation, "standard deviation over the samples")
+        extras["scale"] = Extra(
+            ("cell",), _divisor(deviation), "standard deviation over the samples"
+        )
     return extras

@@ -115,8 +115,8 @@ def _join(pieces: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     return np.concatenate(pieces).reshape(shape)
 
 
-def active_runner() -> LocalRunner | ClusterRunner:
-    if hasattr(thread_state, "key"):  # a whole fit that is itself a task stays in its thread
+def active_runner(in_task: bool = False) -> LocalRunner | ClusterRunner:
+    if in_task or hasattr(thread_state, "key"):  # a worker's task must not wait for others
         return LocalRunner(dask.get)
     scheduler = get_scheduler()
     client = getattr(scheduler, "__self__", None)

@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from operator import getitem
 from pathlib import Path
@@ -52,9 +52,10 @@ class Workspace:
     progress : for an iteration, ``with work.progress.converging(label, tolerance) as report``.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, in_task: bool = False) -> None:
+        """``in_task`` is for a whole fit that is itself one task, and so stays in its thread."""
         self.options = get_options()
-        self.runner = active_runner()
+        self.runner = active_runner(in_task)
         self.on_cluster = isinstance(self.runner, ClusterRunner)
         self.budget = memory_budget(self.runner)
         self.threads = self.runner.threads
@@ -63,11 +64,12 @@ class Workspace:
         self.slots = self.threads * self.runner.workers
         self.task_budget = int(self.budget * (1 - KEPT_SHARE)) // self.threads
         self.reading_bytes = 0
-        self.progress = Progress(self.options.progress)
+        self.progress = Progress(self.options.progress and not in_task)
         self._room = int(self.budget * KEPT_SHARE) * self.runner.workers
         self._scratch: Path | None = None
         self._checkpoint: Path | None = None
         self._cleanup = ExitStack()
+        self._scoped: list[Kept] | None = None
 
     def __enter__(self) -> Self:
         self._cleanup.enter_context(serial_blas())
@@ -161,7 +163,7 @@ class Workspace:
             ]
             values = self.compute([*writes, *others], label, task_bytes)
             reads = [self.task(files.read_arrays, path) for path in paths]
-            return Kept(reads, paths=paths), values[count:]
+            return self._track(Kept(reads, paths=paths)), values[count:]
         if isinstance(self.runner, ClusterRunner):
             with self.progress.stage(label) as advance:
                 values = self.runner.persist([*tasks, *others], advance)
@@ -169,7 +171,23 @@ class Workspace:
         else:
             values = self.compute([*tasks, *others], label, task_bytes)
         self._room -= nbytes
-        return Kept(values[:count], resident_bytes=nbytes), values[count:]
+        return self._track(Kept(values[:count], resident_bytes=nbytes)), values[count:]
+
+    def _track(self, kept: Kept) -> Kept:
+        if self._scoped is not None:
+            self._scoped.append(kept)
+        return kept
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Drop whatever is kept within the block, as one of many fits must."""
+        outer, self._scoped = self._scoped, []
+        try:
+            yield
+        finally:
+            for kept in self._scoped:
+                self.drop(kept)
+            self._scoped = outer
 
     def drop(self, kept: Kept) -> None:
         """Give back the memory or disk of kept values."""

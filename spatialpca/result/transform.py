@@ -48,9 +48,9 @@ def aligned_variables(stored: Stored, field: xr.DataArray | xr.Dataset) -> dict[
 
 
 def matrix_like(
-    work: Workspace, stored: Stored, field: xr.DataArray | xr.Dataset
+    work: Workspace, stored: Stored, field: xr.DataArray | xr.Dataset, *, staged: bool
 ) -> tuple[Matrix, Layout]:
-    """The field as a staged matrix on the cells, areas, units and groups of the result."""
+    """The field as a matrix on the cells, areas, units and groups of the result."""
     variables, grids = aligned_variables(stored, field), stored.layout.grids
     part, first = next(iter(variables.items()))
     dims = sorted(
@@ -58,7 +58,7 @@ def matrix_like(
     )
     samples = template(first, dims)
     source = read_source(
-        work, variables, dims, with_ties=stored.parameters["ties_restored"], read_once=True
+        work, variables, dims, with_ties=stored.parameters["ties_restored"], read_once=staged
     )
     layout = Layout(grids, samples, np.arange(samples.size), join_flat(source.cells))
     areas = stored.columns("area_weight", np.arange(layout.size))
@@ -75,7 +75,7 @@ def matrix_like(
     units = {part: about["divisor"] for part, about in stored.variables.items()}
     if set(units.values()) != {1}:
         matrix = prepare.divided(work, matrix, layout, units)
-    return (matrix if stored.method == "pca" else prepare.stage(work, matrix, source)), layout
+    return (prepare.stage(work, matrix, source) if staged else matrix), layout
 
 
 def groups_of(stored: Stored, samples: xr.DataArray, strict: bool = True) -> np.ndarray:
@@ -92,18 +92,21 @@ def groups_of(stored: Stored, samples: xr.DataArray, strict: bool = True) -> np.
     return groups
 
 
+def scores_of(work: Workspace, stored: Stored, matrix: Matrix, layout: Layout) -> np.ndarray:
+    """(n, k) scores of what ``matrix_like`` returned."""
+    model = stored.small_arrays
+    model |= {name: stored.columns(name, layout.cells) for name in stored.model_maps}
+    model |= {
+        name.removeprefix("unrotated_"): v for name, v in model.items() if "unrotated_" in name
+    }
+    scores = _model_of(stored).project(work, matrix, model, stored.parameters)
+    return scores @ model["rotation"] if stored.is_rotated else scores
+
+
 def project(stored: Stored, field: xr.DataArray | xr.Dataset) -> xr.DataArray:
     with Workspace() as work:
-        matrix, layout = matrix_like(work, stored, field)
-        model = stored.small_arrays
-        model |= {name: stored.columns(name, layout.cells) for name in stored.model_maps}
-        if "rotation" in model:
-            model |= {
-                n.removeprefix("unrotated_"): v for n, v in model.items() if "unrotated_" in n
-            }
-        scores = _model_of(stored).project(work, matrix, model, stored.parameters)
-    if "rotation" in model:
-        scores = scores @ model["rotation"]
+        matrix, layout = matrix_like(work, stored, field, staged=stored.method == "quantile")
+        scores = scores_of(work, stored, matrix, layout)
     series = layout.to_series(scores, ["mode"])
     coords = fresh_coordinates(layout.samples.drop_vars("mode", errors="ignore"))
     labelled = xr.DataArray(series, coords, name="pcs", attrs=stored.dataset["pcs"].attrs)
