@@ -60,7 +60,7 @@ def _with_dims_of(field: xr.DataArray, grid: xr.DataArray) -> xr.DataArray:
     """Give the field's horizontal dimensions the names that they have in the grid."""
     if set(grid.dims) <= set(field.dims):
         return field
-    names = {}
+    names: dict[Hashable, Hashable] = {}
     for ours, theirs in zip(find_lat_lon(field), find_lat_lon(grid), strict=True):
         if ours is not None and theirs is not None and ours.ndim == theirs.ndim:
             old = [dim for dim in ours.dims if dim not in grid.dims]

@@ -15,23 +15,27 @@ from .periods import period_limits
 PLACEHOLDER = re.compile(r"\{(year|month|day)\}")
 
 
-def files_for_period(pattern: str, start: Any, end: Any, *, refresh: bool = False) -> list[str]:
-    """Local paths of just the files that a period needs. A ``*`` stands for a varying part."""
-    names = _names(pattern, start, end)
+def files_for_period(pattern: str, opened: Any, start: Any, end: Any, refresh: bool) -> list[str]:
+    """Local copies of just the files that a period needs, of an archive that began at ``opened``.
+
+    A ``*`` in the pattern's file name stands for a part that varies.
+    """
+    first, last = period_limits(start, end, "time")
+    first = max(first, period_limits(opened, None, "start")[0])
+    names = _names(pattern, first[:3], min(last[:3], date.today().timetuple()[:3]))
+    if not names:
+        raise ValueError(f"time {start} to {end} is outside the record, {opened} to today")
     found = _remote_files(names, refresh)
     present = [i for i, path in enumerate(found) if path]
     if not present:
-        cause = f"no file for {start} to {end or 'today'}"
-        raise FileNotFoundError(by_hand(names[0], cause) if names else f"{pattern}: {cause}")
+        cause = f"the server has no file for {start or opened} to {end or 'today'}"
+        raise FileNotFoundError(by_hand(names[0], cause))
     if holes := [names[i] for i in range(present[0], present[-1]) if not found[i]]:
         warnings.warn(f"the archive lacks {len(holes)} files, such as {holes[0]}", stacklevel=3)
     return [path for path in found if path]
 
 
-def _names(pattern: str, start: Any, end: Any) -> list[str]:
-    first, last = (limit[:3] for limit in period_limits(start, end, "time"))
-    if end is None:
-        last = date.today().timetuple()[:3]
+def _names(pattern: str, first: tuple[int, ...], last: tuple[int, ...]) -> list[str]:
     names = (
         pattern.replace("{year}", f"{year:04}")
         .replace("{month}", f"{month:02}")

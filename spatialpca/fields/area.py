@@ -9,6 +9,7 @@ import xarray as xr
 
 from .align import align_to_grid
 from .axes import coordinate_variables, find_lat_lon
+from .projection import cell_positions
 from .sphere import TOLERANCE, repeated_longitudes, unit_vectors, unroll, wrap
 
 Area = Literal["auto"] | xr.DataArray | None
@@ -106,7 +107,7 @@ def _areas_from_spacing(grid: xr.DataArray) -> xr.Variable:
     for name, c in coords.items():
         if c.ndim == 1 and (name == "rlat" or c.attrs.get("standard_name") == "grid_latitude"):
             return _scaled(_rectilinear(c, None), "cell areas")  # a rotation keeps areas
-    lat, lon = (None if angle is None else angle.variable for angle in find_lat_lon(grid))
+    lat, lon = (None if angle is None else angle.variable for angle in cell_positions(grid))
     if lat is None or lat.ndim == 0:
         return xr.Variable((), 1.0)
     if lon is None or lon.ndim == 0:

@@ -18,8 +18,11 @@ Field = TypeVar("Field", xr.DataArray, xr.Dataset)
 # The coordinate in which detrended anomalies carry their input; it is data, not an axis.
 UNDETRENDED = "undetrended"
 
-_TIME_NAMES = ("time", "valid_time", "time_counter", "times", "t", "date", "dates", "datetime")
-_TIME_NAMES += ("year", "years", "yr", "month", "day")
+_TIME_NAMES = (
+    *("time", "valid_time", "time_counter", "times", "t", "date", "dates", "datetime"),
+    *("year", "years", "yr", "month", "day"),
+)
+_TRUE_DATES = ("time_centered", "time_instant")  # beside NEMO's time_counter
 _LATITUDE = re.compile(r"(nav_|geo|grid_|[xtuvc])?lat(itude)?s?(_\w+|\d+)?|g\d+_lat_\d+", re.I)
 _LONGITUDE = re.compile(r"(nav_|geo|grid_|[xtuvc])?lon(g|gitude)?s?(_\w+|\d+)?|g\d+_lon_\d+", re.I)
 _NORTH = re.compile(r"degrees?[_ ]?n(orth)?", re.I)
@@ -48,7 +51,7 @@ def find_dates(field: xr.DataArray | xr.Dataset) -> xr.DataArray | None:
     dims = () if time is None else (time,)
     coords = coordinate_variables(field)
     dated = [name for name, c in coords.items() if c.dims == dims and holds_dates(c)]
-    dated.sort(key=lambda name: (name != time, str(name).lower() not in _TIME_NAMES))
+    dated.sort(key=lambda n: (n not in _TRUE_DATES, n != time, str(n).lower() not in _TIME_NAMES))
     if not dated:
         return None
     # A dummy index can itself decode, to one date repeated.
@@ -79,14 +82,16 @@ def tidy(field: Field) -> Field:
     time = find_time(field)
     if time is None:
         return decode_dates(field)
-    index = field.coords.variables.get(time)
-    if index is not None and holds_dates(index) and not _is_constant(index):
+    coords = field.coords.variables
+    is_dated = time in coords and holds_dates(coords[time]) and not _is_constant(coords[time])
+    if is_dated and not any(name in coords for name in _TRUE_DATES):
         return field
     field = decode_dates(field)
     dates = find_dates(field)
     if dates is None or dates.name == time:
         return field
-    return field.assign_coords({time: (time, dates.values, dates.attrs)})
+    loaded = (time, dates.values, dates.attrs)
+    return field.assign_coords({time: loaded, dates.name: loaded})
 
 
 def decode_dates(field: Field) -> Field:
@@ -159,7 +164,12 @@ def _find_angle(
     if not ranked:
         return None
     _, name, units = min(ranked, key=lambda entry: entry[0])
-    return np.rad2deg(field[name]) if units.startswith("rad") else field[name]
+    angle = field[name] * (180 / np.pi) if units.startswith("rad") else field[name]
+    if angle.ndim < 2:
+        return angle
+    # Ocean models leave a marker such as 1e20 for the position of land.
+    marked = np.abs(angle.values) >= 999
+    return angle.where(~marked) if np.unique(angle.values[marked]).size == 1 else angle
 
 
 def _is_degree_axis(name: Hashable, variable: xr.Variable, axis: str) -> bool:

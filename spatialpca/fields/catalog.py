@@ -84,9 +84,10 @@ class Catalog:
         paths = [
             path
             for source in _as_list(entry["source"])
-            for path in self._locate(source, start or entry.get("start"), end, refresh)
+            for path in self._locate(source, entry.get("start"), start, end, refresh)
         ]
-        field = select_time(open_field(paths, variable or entry.get("variable")), start, end)
+        field: Any = open_field(paths, variable or entry.get("variable"))
+        field = select_time(field, start, end)
         is_own = variable in (None, entry.get("variable"))
         if isinstance(field, xr.Dataset):
             return field.assign({n: _annotate(v, entry, is_own) for n, v in field.items()})
@@ -104,14 +105,14 @@ class Catalog:
     def _section(self, content: dict[str, Any], key: str) -> dict[str, Any]:
         return check_type(content.get(key) or {}, dict, key, str(self.path))
 
-    def _locate(self, source: str, start: Any, end: Any, refresh: bool) -> list[str]:
+    def _locate(self, source: str, opened: Any, start: Any, end: Any, refresh: bool) -> list[str]:
         if "://" not in source:
             path = Path(PLACEHOLDER.sub("*", source)).expanduser()
             literal = self.path.parent / path
             pattern = Path(glob.escape(str(self.path.parent))) / path
             return [str(pattern if glob.has_magic(str(path)) and not literal.exists() else literal)]
         if PLACEHOLDER.search(source):
-            return files_for_period(source, start, end, refresh=refresh)
+            return files_for_period(source, opened, start, end, refresh)
         return fetch([source], refresh=refresh) if is_remote_file(source) else [source]
 
 

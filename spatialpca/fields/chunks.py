@@ -5,6 +5,7 @@ from math import prod
 
 import xarray as xr
 
+from ..core.work import memory_budget
 from .streaming import chunk_bytes
 
 SHORTEST_READ = 32_000  # bytes; shorter runs of a file cost as much to fetch
@@ -20,12 +21,20 @@ def choose_chunks(
     sizes = {dim: max(size, 1) for dim, size in sizes.items()}
     stored = field.encoding.get("preferred_chunks") or _contiguous_run(field)
     chunks = {dim: min(stored.get(dim, size), size) for dim, size in sizes.items()}
-    for dim in sorted(field.dims[::-1], key=lambda dim: dim != time):
+    for dim in sorted(field.dims, key=lambda dim: (dim != time, -field.dims.index(dim))):
         room = chunk_bytes() // (prod(chunks.values()) * field.dtype.itemsize)
         count = -(-sizes[dim] // chunks[dim])
         pieces = -(-count // max(room, 1))
         chunks[dim] = min(chunks[dim] * -(-count // pieces), sizes[dim])
     return chunks
+
+
+def time_first(field: xr.DataArray, time: str) -> xr.Variable:
+    """The values with time first. A large variable that is still on disk is read in chunks."""
+    values = field.variable
+    if values.chunks is None and not values._in_memory and values.nbytes > memory_budget() // 8:
+        values = values.chunk(choose_chunks(field.sizes, field, time))
+    return values.transpose(time, ...)
 
 
 def _contiguous_run(field: xr.DataArray) -> dict[Hashable, int]:

@@ -6,6 +6,7 @@ an annual cycle plus a straight line leaves exactly nothing.
 
 from collections.abc import Iterable, Mapping
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -164,27 +165,44 @@ def _whole_series(array: da.Array) -> da.Array:
 
 def _in_two_passes(field: da.Array, reference: da.Array, plan: Plan) -> tuple[da.Array, da.Array]:
     passes = Passes("climatology", field, reference, plan)
-    values, anomalies = {}, {}
     base = plan.base.only(plan.field.groups)
     cohorts = _cohorts(reference, base, 12)
+    pieces = _pieces(field, plan.field.groups, cohorts)
+    values, anomalies = {}, {}
     for place in np.ndindex(field.numblocks[1:]):
         slope = None if plan.trend is None else _slope_task(passes, reference, place, plan.trend)
-        means = {}
+        means: dict[int, Any] = {}
         for groups in cohorts:
-            totals = passes.summarise(
-                reference, place, base.only(groups), Statistic(_totals), slope
-            )
-            means |= dict.fromkeys(groups.tolist(), passes.task(_means, totals))
-        for i, rows in enumerate(time_slices(field)):
-            steps, index = plan.field.part(rows), (i, *place)
+            sums = passes.summarise(reference, place, base.only(groups), Statistic(_totals), slope)
+            means |= dict.fromkeys(groups.tolist(), passes.task(_means, sums))
+        for i, (chunk, rows, own_rows) in enumerate(pieces):
+            steps = plan.field.part(rows)
             needed = dict.fromkeys(means[group] for group in steps.groups.tolist())
-            values[index] = passes.task(_after, passes.read(field, index), *needed)
-            subtract = partial(_subtract_means, steps)
-            anomalies[index] = passes.task(subtract, values[index], slope, *needed)
+            block = passes.task(_after, passes.read(field, (chunk, *place)), own_rows, *needed)
+            values[i, *place] = block
+            anomalies[i, *place] = passes.task(_subtract_means, block, steps, slope, *needed)
+    chunks = (tuple(rows.stop - rows.start for _, rows, _ in pieces), *field.chunks[1:])
     return (
-        passes.array("anomalies", anomalies, field.chunks, float_type(field.dtype)),
-        passes.array("undetrended", values, field.chunks, field.dtype),
+        passes.array("anomalies", anomalies, chunks, float_type(field.dtype)),
+        passes.array("undetrended", values, chunks, field.dtype),
     )
+
+
+def _pieces(
+    field: da.Array, groups: np.ndarray, cohorts: list[np.ndarray]
+) -> list[tuple[int, slice, slice]]:
+    """The result's chunks in time: each one's source chunk, and its rows in the field and there.
+
+    Where the climatology is too large to hold, a chunk needs only one cohort's part of it.
+    """
+    is_large = 8 * sum(map(len, cohorts)) * block_cells(field) > memory_budget() // 2
+    cohort = np.searchsorted([c[-1] for c in cohorts], groups) * is_large
+    pieces = []
+    for chunk, rows in enumerate(time_slices(field)):
+        cuts = np.flatnonzero(np.diff(cohort[rows], prepend=-1, append=-1)).tolist()
+        for start, stop in pairwise(cuts):
+            pieces.append((chunk, slice(rows.start + start, rows.start + stop), slice(start, stop)))
+    return pieces
 
 
 def _cohorts(array: da.Array, steps: Steps, bytes_per_value: int) -> list[np.ndarray]:
@@ -194,7 +212,7 @@ def _cohorts(array: da.Array, steps: Steps, bytes_per_value: int) -> list[np.nda
     """
     groups = np.unique(steps.groups[steps.groups >= 0])
     fitting = memory_budget() // 8 // (bytes_per_value * block_cells(array))
-    length = max(fitting, array.chunksize[0] // 2, 1)
+    length = max(fitting, int(array.chunksize[0]) // 2, 1)
     return np.array_split(groups, -(-groups.size // length))
 
 
@@ -214,10 +232,10 @@ def _means(totals: Mapping[int, Summary]) -> dict[int, np.ndarray]:
     return {group: _mean(total) for group, total in totals.items()}
 
 
-def _after(block: np.ndarray, *awaited: Any) -> np.ndarray:
+def _after(block: np.ndarray, rows: slice, *awaited: Any) -> np.ndarray:
     """Holds back the reading of a chunk until its climatology is there."""
-    return block
+    return block if rows.stop - rows.start == len(block) else block[rows].copy()
 
 
-def _subtract_means(steps: Steps, block: np.ndarray, slope: Any, *means: Mapping) -> np.ndarray:
+def _subtract_means(block: np.ndarray, steps: Steps, slope: Any, *means: Mapping) -> np.ndarray:
     return _subtract(steps, block, (pair for part in means for pair in part.items()), slope)

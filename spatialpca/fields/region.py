@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from .align import align_to_grid, as_indexer
-from .axes import Field, find_lat_lon, find_time
+from .axes import Field, find_time
 from .catalog import Catalog, open_catalog
+from .projection import cell_positions
 from .sphere import TOLERANCE, Bounds, check_bounds, repeated_longitudes, unroll
 from .variables import check_field, map_variables, without_packing
 
@@ -123,7 +124,8 @@ def _run_eastwards(
     if ((steps > 0) & (steps < 360)).all():
         return field, kept
     turns = np.round((west + _east_of(lons.astype(float), west) - lons) / 360)
-    if (lons + 360 * turns)[kept].max() > 360:
+    run = (lons + 360 * turns)[kept]
+    if run[0] >= 180 and run[-1] > 360:
         turns -= 1
     attrs = {k: v for k, v in axis.attrs.items() if not str(k).endswith(("range", "_min", "_max"))}
     dtype = lons.dtype if lons.dtype.kind == "f" else int
@@ -136,7 +138,7 @@ def _east_of(lons: Any, west: float) -> Any:
 
 
 def _used(inside: xr.Variable, dim: Hashable) -> np.ndarray:
-    return inside.values.any(axis=tuple(i for i, d in enumerate(inside.dims) if d != dim))
+    return inside.any([other for other in inside.dims if other != dim]).values
 
 
 def _rows_to_keep(
@@ -158,7 +160,7 @@ def _positions(field: xr.DataArray) -> tuple[xr.DataArray | None, xr.DataArray |
     time = find_time(field)
     lat, lon = (
         a.isel({time: 0}) if a is not None and time in a.dims and a.ndim > 1 else a
-        for a in find_lat_lon(field)
+        for a in cell_positions(field)
     )
     return lat, lon
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from .axes import UNDETRENDED, Field, find_time, tidy
+from .chunks import time_first
 from .groups import Statistic, Steps, Summary, float_type, summaries, weighted_sum
 from .months import Seasons, find_seasons, parse_months
 from .periods import in_time_order, require_dates
@@ -70,20 +71,20 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
         count = len(seasons.broken_years)
         warnings.warn(f"{count} seasons lack time steps, and are dropped: {years}", stacklevel=3)
 
-    def reduced(variable: xr.Variable) -> xr.Variable:
-        series = variable.transpose(time, ...)
+    def reduced(variable: xr.DataArray) -> xr.Variable:
+        series = time_first(variable, time)
         maps = _reduce(series.data, seasons, how, coverage)
         return xr.Variable(series.dims, maps).transpose(*variable.dims)
 
     along = [name for name, c in field.coords.variables.items() if time in c.dims]
-    carried = {n: reduced(field[n].variable) for n in along if str(n).startswith(UNDETRENDED)}
+    carried = {n: reduced(field[n]) for n in along if str(n).startswith(UNDETRENDED)}
     attrs = attrs_for_new_values(field)
     attrs |= {"season_months": ",".join(map(str, months)), "season_statistic": how}
     attrs["seasons_dropped"] = seasons.n_dropped
     if "anomaly_cycle" in attrs:
         attrs["anomaly_cycle"] = "none"
     output = xr.DataArray(
-        reduced(field.variable), field.drop_vars(along).coords, name=field.name, attrs=attrs
+        reduced(field), field.drop_vars(along).coords, name=field.name, attrs=attrs
     )
     output.encoding = without_packing(field).encoding
     return output.assign_coords({time: (time, seasons.dates), **carried})

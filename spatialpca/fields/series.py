@@ -15,7 +15,7 @@ from dask.base import tokenize
 
 from .axes import decode_dates, find_dates, find_time
 from .chunks import choose_chunks
-from .stores import check_complete, decode, is_zarr_store, naming, open_netcdf, step_middles
+from .stores import check_complete, decode, is_zarr_store, open_netcdf, step_middles
 from .streaming import chunk_bytes
 from .time_units import decode_times, join_dates
 
@@ -35,7 +35,8 @@ class _Run:
 
     def __init__(self, files: Sequence[_File], first: xr.DataArray, axis: int) -> None:
         self.files = [(file.path, file.stamps.size, file.packing) for file in files]
-        self.variable, self.axis, self.dtype, self.ndim = first.name, axis, first.dtype, first.ndim
+        self.name, self.axis = str(first.name), axis
+        self.dtype, self.ndim = first.dtype, first.ndim
         length = sum(file.stamps.size for file in files)
         self.shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
 
@@ -46,7 +47,7 @@ class _Run:
             if start < length and stop > 0:
                 steps = slice(max(start, 0), min(stop, length))
                 with open_netcdf(path) as file:
-                    raw = file[self.variable][(*key[: self.axis], steps, *key[self.axis + 1 :])]
+                    raw = file[self.name][(*key[: self.axis], steps, *key[self.axis + 1 :])]
                 stored = xr.Variable([f"d{i}" for i in range(self.ndim)], raw, packing)
                 pieces.append(decode(xr.Dataset({"v": stored})).variables["v"].values)
             start, stop = start - length, stop - length
@@ -80,8 +81,7 @@ def join_alike(paths: Sequence[str], first: xr.DataArray) -> xr.DataArray | None
 
 
 def _describe(path: str, name: Any, dates_name: Any, labels: list[Hashable]) -> _File | None:
-    with naming(path):
-        check_complete(path)
+    check_complete(path)
     with open_netcdf(path) as file:
         if not {name, dates_name, *labels} <= file.variables.keys():
             return None
@@ -93,7 +93,7 @@ def _describe(path: str, name: Any, dates_name: Any, labels: list[Hashable]) -> 
             stamps = step_middles(stamps, file[time_attrs["bounds"]][:])
         sizes = dict(zip(variable.dimensions, variable.shape, strict=True))
         sizes[time.dimensions[0]] = None
-        grid = [_as_bytes(file[label][...]) for label in labels]
+        grid = [_as_bytes(file[str(label)][...]) for label in labels]
         layout = (list(sizes.items()), variable.dtype, str(attrs.get("units")), grid)
         packing = {key: attrs[key] for key in _PACKING if key in attrs}
         return _File(path, stamps, time_attrs, packing, layout)

@@ -17,13 +17,14 @@ from .axes import is_time
 def open_store(path: str) -> xr.Dataset:
     """The store's variables, unread, unpacked and masked. Times are left as numbers."""
     is_zarr = is_zarr_store(path)
+    if not is_zarr:
+        check_complete(path)
     with naming(path):
         if is_zarr:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
                 raw = xr.open_dataset(path, engine="zarr", decode_cf=False)
         else:
-            check_complete(path)
             raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
         _date_by_middles(raw)
         dataset = decode(raw, netcdf=not is_zarr)
@@ -71,17 +72,29 @@ def check_complete(path: str) -> None:
     """Refuse a truncated classic netCDF file, whose lost values would be read as zeros."""
     if "://" in path:
         return
-    with Path(path).open("rb") as stream:
-        if stream.read(4) not in (b"CDF\x01", b"CDF\x02"):
-            return
+    with naming(path), Path(path).open("rb") as stream:
+        signature = stream.read(4)
+    is_whole = True
+    if signature in (b"CDF\x01", b"CDF\x02"):
+        is_whole = _scipy_maps(path)
+    elif signature == b"CDF\x05":  # which SciPy does not read
+        with open_netcdf(path) as file:
+            needed = sum(v.size * v.dtype.itemsize for v in file.variables.values())
+        is_whole = Path(path).stat().st_size >= needed > 0
+    if not is_whole:
+        raise OSError(f"{path} is truncated: it is shorter than its header says")
+
+
+def _scipy_maps(path: str) -> bool:
     from scipy.io import netcdf_file
 
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # a failed map is closed late
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # a failed map is closed late
+        try:
             netcdf_file(path, mmap=True).close()
-    except (ValueError, IndexError, TypeError):
-        raise OSError("it is shorter than its header says") from None
+        except (ValueError, IndexError, TypeError):
+            return False
+    return True
 
 
 def step_middles(stamps: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -98,7 +111,7 @@ def naming(path: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise OSError(f"{path} needs another package: {error}") from None
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         if is_zarr_store(path):
             raise OSError(f"{path} cannot be read as a Zarr store: {_cause(error)}") from None
         if isinstance(error, PermissionError | FileNotFoundError):

@@ -5,6 +5,7 @@
 
 import difflib
 import os
+import re
 import reprlib
 from collections.abc import Collection, Hashable
 from pathlib import Path
@@ -39,7 +40,18 @@ class _Loader(yaml.SafeLoader):
 
 
 # Dates stay text: 30 February is a day in some calendars.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+# Numbers are read as people mean them: 040 is not octal, and 1e-3 is not text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?\d+$"), "-+0")
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789"
+)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: (
+        int(node.value) if re.fullmatch(r"[-+]?\d[\d_]*(?<!_)", node.value) else node.value
+    ),
+)
 
 
 def read_yaml(path: str | os.PathLike[str]) -> Any:
