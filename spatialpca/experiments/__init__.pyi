@@ -1,2 +1,10 @@
+from .copula import coca as coca
+from .generators import NOISES as NOISES
+from .generators import noisy_patches as noisy_patches
+from .generators import nonparanormal as nonparanormal
+from .noise import quantile as quantile
+from .rain import precipitation as precipitation
+from .run import run_experiment as run_experiment
+from .runs import Report as Report
 from .synthetic import Planted as Planted
 from .synthetic import rain_like as rain_like
