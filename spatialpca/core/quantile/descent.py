@@ -11,6 +11,7 @@ from . import cells
 from .cells import Loss, Move
 
 STRONGEST_MOMENTUM = 0.95
+NOISE_SLACK = 30.0
 ROUNDING = 1e-11  # an eigenvalue below this share of the first is rounding error
 WEAKEST = 3e-5  # of the first mode; single precision cannot resolve steps of a weaker one
 
@@ -26,6 +27,7 @@ class Problem:
     votes: np.ndarray
     threshold: float = 0.0
     keep_zeros: bool = False
+    noise_strength: float = 0.0  # the sum of squares under which a mode is white noise
 
     def at_corner(self, corner: float) -> "Problem":
         return replace(self, loss=self.loss._replace(corner=corner))
@@ -87,10 +89,10 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     scores = ahead + change
     if problem.threshold:
         scores /= np.sqrt(votes @ scores**2 / votes.sum())
-    size = _size((scores.T * votes) @ scores @ gram)
+    error = _error(problem, ahead, changes[0], gram, products[0, 0])
     loss = votes @ totals[:, 2] / (votes.sum() * matrix.area.sum())
     stepped = Point(scores, modes, gram, np.append(point.losses, loss), totals[:, 2])
-    return stepped, _next(pace, products, size)
+    return stepped, _next(pace, products, error)
 
 
 def _block_step(block: np.ndarray, *arguments: tuple) -> tuple:
@@ -113,20 +115,30 @@ def _score_change(
     return without_group_means(change, groups, votes)
 
 
-def _size(product: np.ndarray) -> float:
-    """The fit's sum of squares if its modes were as weak as their harmonic mean.
+def _error(
+    problem: Problem, scores: np.ndarray, change: np.ndarray, gram: np.ndarray, correction: float
+) -> float:
+    """The size of a step, whose sum of squares is ``correction``, relative to the fit's.
 
-    So a dominant annual cycle does not excuse the other modes from converging.
+    The fit counts as if its modes were as weak as their harmonic mean, so that a dominant annual
+    cycle does not excuse the others. Modes of white noise have no direction to settle in, and
+    would wander for hundreds of steps: they need only be slow, while the others have settled.
     """
-    strengths = np.linalg.eigvals(product).real
-    strengths = strengths.clip(WEAKEST * strengths.max() + 1e-300)
-    return float(len(strengths) ** 2 / np.sum(1 / strengths))
+    sizes, axes = np.linalg.eigh(gram)
+    root = axes * np.sqrt(sizes.clip(0))
+    strengths, turn = np.linalg.eigh(root.T @ (scores.T * problem.votes) @ scores @ root)
+    strengths = strengths.clip(WEAKEST * strengths.max() + 1e-100)
+    error = np.sqrt(correction * np.sum(1 / strengths)) / len(strengths)
+    distinct = strengths > problem.noise_strength
+    if distinct.all():
+        return float(error)
+    own = np.sum((change @ root @ turn) ** 2, axis=0) / strengths
+    return float(max(error / NOISE_SLACK, np.sqrt(own[distinct].max(initial=0))))
 
 
-def _next(pace: Pace, products: np.ndarray, size: float) -> Pace:
+def _next(pace: Pace, products: np.ndarray, error: float) -> Pace:
     """Drop the momentum when a step turns back, and brake when it does so without any."""
-    (correction, along), (_, motion) = products
-    error = float(np.sqrt(correction / max(size, 1e-300)))
+    along, motion = products[1]
     turns = pace.steps > 0 and along < -pace.momentum * motion
     swings = pace.steps > 0 and along < -(0.8 + pace.momentum) * motion
     brake = pace.brake * 1.3 if swings else pace.brake

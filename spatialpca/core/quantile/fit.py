@@ -1,17 +1,17 @@
 """Composite quantile PCA from start to finish."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..blocks import Matrix
 from ..fit import Fit
 from ..work import Workspace
-from . import sparse, start
+from . import small, sparse, start
 from .cells import Loss
 from .descent import Point, Problem, descend
 from .model import SINGLE_PRECISION_SMOOTHING
-from .noise import best_smoothing, residual_scale
+from .noise import best_smoothing, noise_strength, residual_scale
 from .report import report
 from .trim import SPARE_PCS, regular_samples
 from .weights import level_weights
@@ -37,6 +37,13 @@ class Settings:
 
 
 def fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
+    if small.is_small(work, matrix):
+        with small.Immediate() as immediate:
+            return _fit(immediate, small.as_one_block(work, matrix), settings)
+    return _fit(work, matrix, settings)
+
+
+def _fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
     cells = start.survey_cells(work, matrix)
     quantiles = np.array(settings.quantiles)
     weights = level_weights(work, matrix, quantiles, settings.weights, cells.limits, cells.unit)
@@ -89,6 +96,7 @@ def _sharpen(
         point = _roughly(problem.at_corner(width * noise), point, settings, f"corner-{stage}")
         width, stage = width * SHRINK, stage + 1
     steps = settings.max_steps - len(point.losses)
+    problem = replace(problem, noise_strength=noise_strength(problem, noise))
     return descend(problem.at_corner(smoothing * noise), point, settings.tolerance, steps, "final")
 
 

@@ -6,6 +6,7 @@ from . import scale
 from .cells import Arrays, Loss, deviations, residuals
 from .descent import Point, Problem
 
+OVERFIT = 2.5  # this loss fits noise with stronger modes than least squares does
 SMOOTHINGS = np.array([0.5, 0.75, 1.0, 1.5, 2.0, 3.0])
 
 
@@ -29,6 +30,13 @@ def _spread(
     # A dry value's residual shows how far the modes leak, not how noisy the rain is.
     left *= deviations(block, fixed[0], loss[0]) != 0
     return tuple(scale.spread(left if votes.all() else left[votes > 0]))
+
+
+def noise_strength(problem: Problem, noise: float) -> float:
+    """A sum of squares that a mode fitted to white noise stays under (Marchenko and Pastur)."""
+    area = problem.matrix.area
+    edge = np.sqrt(area.sum()) + np.sqrt(problem.votes.sum() * (area @ area) / area.sum())
+    return float(OVERFIT * (noise * edge) ** 2)
 
 
 def best_smoothing(problem: Problem, point: Point, noise: float) -> float:
