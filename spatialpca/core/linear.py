@@ -52,6 +52,16 @@ def least_squares_patterns(pcs: np.ndarray, regression: np.ndarray) -> np.ndarra
     return (unmixing.T @ unmixing / spread(pcs)[:, None]) @ regression
 
 
+def truncation(pcs: np.ndarray, count: int) -> np.ndarray:
+    """(count, k) weights on all patterns that give those of the first PCs alone.
+
+    Where PCs are correlated, the first ones also stand for their part of the others.
+    """
+    centred, weights = pcs - pcs.mean(axis=0), np.eye(count, pcs.shape[1])
+    weights[:, count:] = np.linalg.lstsq(centred[:, :count], centred[:, count:])[0]
+    return weights
+
+
 def spread(pcs: np.ndarray) -> np.ndarray:
     """Standard deviations that are safe to divide by."""
     return np.maximum(pcs.std(axis=0, ddof=1), 1e-300)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import rotation
-from ..core.linear import correlation_root, spread
+from ..core.linear import correlation_root, spread, truncation
 from ..fields.axes import find_lat_lon, tidy
 from ..fields.layout import SINGLE, canonical_positions
 from ..fields.prepare import warn
@@ -38,6 +38,7 @@ def rotate(stored: Stored, n_modes: int, power: float) -> xr.Dataset:
     mixing = turned.mixing * signs
     # The earlier modes' shares lie along orthogonal axes; the new PCs divide them anew.
     axes = np.linalg.qr(correlation_root(scores).T * spread(scores) @ mixing)[0]
+    to_patterns = np.linalg.solve(mixing, truncation(stored.scores, n_modes))
     to_regression = mixing.T * spread(scores) / spread(scores @ mixing)[:, None]
 
     old = stored.dataset.isel(mode=slice(n_modes))
@@ -48,12 +49,9 @@ def rotate(stored: Stored, n_modes: int, power: float) -> xr.Dataset:
     }
     for part, eofs in layout.to_maps(turned.eofs * signs[:, None], ["mode"]).items():
         values[stored_name("eofs", part)] = eofs.values
-        for name, weights in (
-            ("patterns", np.linalg.inv(mixing)),
-            ("regression_maps", to_regression),
-        ):
-            own = stored_name(name, part)
-            values[own] = np.tensordot(weights, old[own].values, 1)
+        for name, weights in (("patterns", to_patterns), ("regression_maps", to_regression)):
+            fitted_maps = stored.maps(name)[part].values[: weights.shape[1]]
+            values[stored_name(name, part)] = np.tensordot(weights, fitted_maps, 1)
     new = {name: old.variables[name].copy(data=array) for name, array in values.items()}
     # Projection goes through the fitted modes, all of them, and then through the rotation.
     for name in ("eofs", "patterns"):

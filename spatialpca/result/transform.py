@@ -12,6 +12,7 @@ import xarray as xr
 
 from ..core.blocks import Matrix
 from ..core.fit import Model
+from ..core.linear import truncation
 from ..core.work import Workspace
 from ..fields import prepare
 from ..fields.align import align_to_grid
@@ -117,10 +118,7 @@ def reconstruct(stored: Stored, n_modes: int, pcs: xr.DataArray) -> xr.DataArray
     samples = template(pcs, [dim for dim in pcs.dims if dim != "mode"])
     scores = pcs.transpose(..., "mode").values.reshape(samples.size, -1)[:, :n_modes]
     groups = groups_of(stored, samples, strict=not np.isnan(scores).any())
-    # Where PCs are correlated, the first ones also stand for their part of the others.
-    trained = stored.scores - stored.scores.mean(axis=0)
-    mixing = np.eye(n_modes, trained.shape[1])
-    mixing[:, n_modes:] = np.linalg.lstsq(trained[:, :n_modes], trained[:, n_modes:])[0]
+    mixing = truncation(stored.scores, n_modes)
     fields = {}
     with Workspace() as work:
         for part, grid in stored.layout.grids.items():

@@ -31,7 +31,7 @@ def test_a_rotated_result_projects_reconstructs_and_saves(method, power, tmp_pat
     fitted.rotate(3, power).save(tmp_path / "rotated.nc")
     result = sp.load_result(tmp_path / "rotated.nc")
     np.testing.assert_allclose(result.project(field), result.pcs, atol=1e-4)
-    np.testing.assert_allclose(result.reconstruct(), fitted.reconstruct(3), atol=0.05)
+    np.testing.assert_allclose(result.reconstruct(), fitted.reconstruct(3), atol=1e-6)
     np.testing.assert_allclose(result.variance_fraction.sum(), fitted.variance_fraction[:3].sum())
     np.testing.assert_allclose(
         result.correlation_maps, xr.corr(result.pcs, field, "time"), atol=0.04
