@@ -10,8 +10,9 @@ import numpy as np
 from .. import __version__
 from ..core.blocks import Matrix
 from ..core.fit import Fit
+from ..core.messages import warn
 from ..core.work import Workspace
-from ..fields.prepare import Prepared, warn
+from ..fields.prepare import Prepared
 from ..result.label import label_fit
 from ..result.result import Result
 

@@ -8,10 +8,12 @@ import xarray as xr
 
 from ..core import covariance, ordinary
 from ..core.fit import Fit
+from ..core.messages import warn
 from ..core.work import Workspace
 from ..fields.area import Area
+from ..fields.census import Alongside
 from ..fields.layout import describe
-from ..fields.prepare import Alongside, Prepared, prepare, warn
+from ..fields.prepare import Prepared, prepare
 from ..fields.source import Dim
 from ..result.result import Result
 from .common import check_count, check_limits, check_n_nonzero, finish, open_checkpoint

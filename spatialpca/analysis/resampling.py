@@ -9,9 +9,9 @@ import xarray as xr
 from ..core import ordinary, resampling, rotation
 from ..core.blocks import Matrix
 from ..core.fit import Fit
+from ..core.messages import warn
 from ..core.work import Workspace
 from ..fields.layout import Layout
-from ..fields.prepare import warn
 from ..result.label import stored_name
 from ..result.result import Result
 from ..result.significance import persistence

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import dask
@@ -15,6 +15,8 @@ import dask.system
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
+from dask.callbacks import Callback
+from dask.local import SynchronousExecutor
 from distributed import Client, as_completed
 from distributed.system import MEMORY_LIMIT
 from distributed.worker import thread_state
@@ -49,12 +51,16 @@ class LocalRunner:
                 done / (done + sum(len(state[name]) for name in ("ready", "waiting", "running")))
             )
 
-        options = {"callbacks": [(None, None, None, after_task, None)], "optimize_graph": False}
+        # The scheduler is called directly, as dask.compute would add a millisecond to every step.
+        layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
+        graph = {key: call for layer in layers.values() for key, call in layer.items()}
+        run = partial(self._scheduler or dask.threaded.get, graph, [task.key for task in tasks])
+        callbacks = [(None, None, None, after_task, None), *Callback.active]
         if self._scheduler is not None:
-            return list(dask.compute(*tasks, scheduler=self._scheduler, **options))
+            return list(run(callbacks=callbacks))
         # Leaving the pool waits for running tasks, so none writes to scratch after Ctrl-C.
-        with ThreadPoolExecutor(threads) as pool:
-            return list(dask.compute(*tasks, scheduler=dask.threaded.get, pool=pool, **options))
+        with ThreadPoolExecutor(threads) if len(graph) > 1 else SynchronousExecutor() as pool:
+            return list(run(callbacks=callbacks, pool=pool))
 
 
 class ClusterRunner:

@@ -16,8 +16,14 @@ SINGLE = ""  # the name of a field that is not one of several variables
 def template(field: xr.DataArray, dims: Sequence[Hashable]) -> xr.DataArray:
     """An array over some of the field's dimensions, with their labels and none of its data."""
     labels = coordinate_variables(field)
-    unwanted = [n for n in field.coords if n not in labels or not set(labels[n].dims) <= set(dims)]
-    coords = field.coords.to_dataset().drop_vars(unwanted).compute().coords
+    own = {
+        name: c.compute() if c.chunks else c
+        for name, c in labels.items()
+        if set(c.dims) <= set(dims)
+    }
+    coords = xr.Coordinates(
+        own, {name: index for name, index in field.xindexes.items() if name in own}
+    )
     nothing = np.broadcast_to(np.float32(0), [field.sizes[dim] for dim in dims])
     empty = xr.DataArray(nothing, coords, tuple(dims), field.name, dict(field.attrs))
     empty.encoding = {k: v for k, v in field.encoding.items() if isinstance(v, str)}

@@ -1,7 +1,7 @@
 """From a fit's plain arrays to the result's one flat Dataset."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import xarray as xr
 
 from .. import __version__
 from ..core.fit import Extra, Fit
-from ..fields.prepare import STATUSES, Prepared, count_statuses
+from ..fields.census import STATUSES, count_statuses
+from ..fields.prepare import Prepared
 
 FORMAT_VERSION = 1
 OWN_DIMS = ("mode", "cycle_group", "fill_mode", "unrotated_mode")
@@ -119,30 +120,27 @@ def _coordinates(prepared: Prepared, n_modes: int, variables: Mapping[str, Any])
     own = xr.Coordinates({"mode": np.arange(1, n_modes + 1), "cycle_group": prepared.group_labels})
     templates = (prepared.layout.samples, *prepared.layout.grids.values())
     dims = {dim for labelled in templates for dim in labelled.dims}
-    taken = {
-        *OWN_DIMS,
-        *variables,
-        *(d for v in variables.values() for d in v.dims if d not in dims),
-    }
+    taken = {*OWN_DIMS, *variables} | {dim for v in variables.values() for dim in v.dims} - dims
     if clashes := sorted(map(str, taken & dims)):
         raise ValueError(f"the result needs the name {clashes[0]!r}; rename that dimension")
-    labels = xr.Dataset(coords=own)
-    for labelled in templates:
-        labels = labels.assign_coords(fresh_coordinates(labelled.drop_vars(taken, errors="ignore")))
-    return labels.coords
+    labels, indexes = dict(own.variables), dict(own.xindexes)
+    for coords in (fresh_coordinates(labelled, without=taken) for labelled in templates):
+        labels |= coords.variables
+        indexes |= coords.xindexes
+    return xr.Coordinates(labels, indexes)
 
 
-def fresh_coordinates(labelled: xr.DataArray) -> xr.Coordinates:
+def fresh_coordinates(labelled: xr.DataArray, without: Collection = ()) -> xr.Coordinates:
     """Copies with no inherited encoding, and only the attributes that a file can hold."""
-    labels = labelled.coords.to_dataset().copy(deep=True)
-    for variable in labels.variables.values():
+    labels = {n: c.copy() for n, c in labelled.coords.variables.items() if n not in without}
+    for variable in labels.values():
         variable.encoding = {}
         variable.attrs = {
             str(key): value if _is_storable(value) else str(value)
             for key, value in variable.attrs.items()
             if key not in DANGLING_ATTRS
         }
-    return labels.coords
+    return xr.Coordinates(labels, {n: i for n, i in labelled.xindexes.items() if n in labels})
 
 
 def _is_storable(value: Any) -> bool:

@@ -9,9 +9,9 @@ import xarray as xr
 
 from ..core import rotation
 from ..core.linear import correlation_root, spread, truncation
+from ..core.messages import warn
 from ..fields.axes import find_lat_lon, tidy
 from ..fields.layout import SINGLE, canonical_positions
-from ..fields.prepare import warn
 from ..fields.region import select_region
 from ..fields.sphere import unit_vectors
 from .label import peak_signs, stored_name

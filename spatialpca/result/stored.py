@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.fit import Model
+from ..fields.census import USED
 from ..fields.layout import SINGLE, Layout, join_flat, template
-from ..fields.prepare import USED
 from .label import stored_name
 
 

@@ -14,11 +14,13 @@ from ..core.blocks import Matrix
 from ..core.fit import Model
 from ..core.linear import truncation
 from ..core.work import Workspace
-from ..fields import prepare
 from ..fields.align import align_to_grid
 from ..fields.axes import find_time
+from ..fields.balance import divided
+from ..fields.census import take_census
 from ..fields.cycle import sample_labels
 from ..fields.layout import SINGLE, Layout, canonical_positions, describe, join_flat, template
+from ..fields.prepare import build_matrix, stage
 from ..fields.source import read_source, variables_of
 from .label import fresh_coordinates
 from .stored import Stored
@@ -63,20 +65,20 @@ def matrix_like(
     )
     layout = Layout(grids, samples, np.arange(samples.size), join_flat(source.cells))
     areas = stored.columns("area_weight", np.arange(layout.size))
-    census = prepare.take_census(work, source, layout, areas)
+    census = take_census(work, source, layout, areas)
     chosen = ~np.isnan(areas[layout.cells])
     if not census.cell_count[chosen].any():
         raise ValueError("the field has no value in any of the result's cells")
     groups = groups_of(stored, samples)
-    matrix = prepare.build_matrix(
+    matrix = build_matrix(
         work, source, layout, census, chosen, groups, areas, canonical_positions(grids)
     )
     layout = replace(layout, rows=np.flatnonzero(census.sample_count), cells=layout.cells[chosen])
     matrix = replace(matrix, groups=groups[layout.rows])
     units = {part: about["divisor"] for part, about in stored.variables.items()}
     if set(units.values()) != {1}:
-        matrix = prepare.divided(work, matrix, layout, units)
-    return (prepare.stage(work, matrix, source) if staged else matrix), layout
+        matrix = divided(work, matrix, layout, units)
+    return (stage(work, matrix, source) if staged else matrix), layout
 
 
 def groups_of(stored: Stored, samples: xr.DataArray, strict: bool = True) -> np.ndarray:
@@ -109,7 +111,7 @@ def project(stored: Stored, field: xr.DataArray | xr.Dataset) -> xr.DataArray:
         matrix, layout = matrix_like(work, stored, field, staged=stored.method == "quantile")
         scores = scores_of(work, stored, matrix, layout)
     series = layout.to_series(scores, ["mode"])
-    coords = fresh_coordinates(layout.samples.drop_vars("mode", errors="ignore"))
+    coords = fresh_coordinates(layout.samples, without=["mode"])
     labelled = xr.DataArray(series, coords, name="pcs", attrs=stored.dataset["pcs"].attrs)
     return labelled.assign_coords(mode=stored.dataset["mode"].values)
 
