@@ -16,6 +16,7 @@ import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
 from dask.callbacks import Callback
+from dask.delayed import Delayed
 from dask.local import SynchronousExecutor
 from distributed import Client, as_completed
 from distributed.system import MEMORY_LIMIT
@@ -52,6 +53,7 @@ class LocalRunner:
             )
 
         # The scheduler is called directly, as dask.compute would add a millisecond to every step.
+        tasks = [t if isinstance(t, Delayed) else dask.delayed(t, traverse=False) for t in tasks]
         layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
         graph = {key: call for layer in layers.values() for key, call in layer.items()}
         run = partial(self._scheduler or dask.threaded.get, graph, [task.key for task in tasks])
