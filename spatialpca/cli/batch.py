@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections import defaultdict
 from concurrent.futures import Future
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,9 @@ from .. import __version__
 from ..core.work import Workspace
 from ..fields.axes import find_time
 from ..fields.catalog import Catalog
-from .helpers import Helpers
+from .helpers import Helpers, load_libraries
 from .index import Report, index_page
-from .job import Field, Job, open_source, select, summarise, write_files, write_result
+from .job import Field, Job, open_source, select, summarise, write_analysis, write_files
 from .job_file import Planned
 from .messages import one_line, say
 from .outcome import Outcome, produce
@@ -34,27 +33,23 @@ JOBS_PER_HELPER, BYTES_PER_HELPER = 6, 1_000_000_000  # for a process to be wort
 Part = tuple[Field, list[Planned], list[str]]  # data, the jobs on it, and warnings so far
 
 
-def run_batch(jobs: list[Planned], catalog: Catalog, out: Path) -> list[Report]:
+def run_batch(jobs: list[Planned], catalog: Catalog, out: Path, helpers: Helpers) -> list[Report]:
     """Run what is not up to date, and write the index, even if interrupted."""
     out.mkdir(parents=True, exist_ok=True)
-    work = Workspace()
-    count = min(CPU_COUNT - 1, len(jobs) // JOBS_PER_HELPER, work.budget // BYTES_PER_HELPER)
-    with closing(Helpers(0 if work.on_cluster else count)) as helpers:
-        if not (out / "index.html").exists():  # a rerun may have nothing for them to do
-            helpers.wake()
-        batch = _Batch(out, helpers, {p.folder: Report(p, "not run") for p in jobs})
-        try:
-            for parts in batch.open_sources(jobs, catalog):
-                with Workspace() as work:
-                    batch.run_source(work, parts)
-        finally:
-            write_files({"index.html": index_page(list(batch.reports.values())).encode()}, out)
+    batch = _Batch(jobs, out, helpers)
+    try:
+        for parts in batch.open_sources(jobs, catalog):
+            with Workspace() as work:
+                batch.run_source(work, parts)
+    finally:
+        write_files({"index.html": index_page(list(batch.reports.values())).encode()}, out)
     return list(batch.reports.values())
 
 
 class _Batch:
-    def __init__(self, out: Path, helpers: Helpers, reports: dict[str, Report]) -> None:
-        self.out, self.helpers, self.reports = out, helpers, reports
+    def __init__(self, jobs: list[Planned], out: Path, helpers: Helpers) -> None:
+        self.out, self.helpers = out, helpers
+        self.reports = {planned.folder: Report(planned, "not run") for planned in jobs}
         self._running: list[tuple[Future, Planned, str, list[str]]] = []
 
     def open_sources(self, jobs: list[Planned], catalog: Catalog) -> list[list[Part]]:
@@ -93,12 +88,16 @@ class _Batch:
         if (record := self._valid_record(planned, fingerprint)) is not None:
             self._report(Report(planned, "skipped", record["summary"], record["warnings"]))
             return
+        load_libraries()
         options = vars(work.options)
         elsewhere = partial(produce, planned.job, options | {"progress": False})
         future = None
         if _is_small(planned.job, field) and work.on_cluster:
             future = get_client().compute(dask.delayed(elsewhere, pure=False)(field))
         elif _is_small(planned.job, field) and not dask.is_dask_collection(field):
+            left = sum(report.status == "not run" for report in self.reports.values())
+            affordable = min(CPU_COUNT - 1, work.budget // BYTES_PER_HELPER)
+            self.helpers.grow_to(min(affordable, left // JOBS_PER_HELPER))
             future = self.helpers.offer(elsewhere, field)
         if future is None:
             self._finish(planned, fingerprint, warned, produce(planned.job, options, field))
@@ -118,12 +117,17 @@ class _Batch:
         self, planned: Planned, fingerprint: str, warned: list[str], outcome: Outcome
     ) -> None:
         folder, warnings, summary = self.out / planned.folder, warned + outcome.warnings, ""
-        if outcome.result is not None:
-            summary = summarise(outcome.result)
+        if outcome.analysis is not None:
+            summary = summarise(outcome.analysis.result)
             with outcome.noting():
-                for name in (RECORD, "eofs.png", "eofs.pdf"):  # they show another result
+                for name in (
+                    RECORD,
+                    "eofs.png",
+                    "eofs.pdf",
+                    "bootstrap.nc",
+                ):  # they show another result
                     (folder / name).unlink(missing_ok=True)
-                write_result(outcome.result, folder)
+                write_analysis(outcome.analysis, folder)
                 write_files(outcome.pictures, folder)
                 if outcome.error is None:
                     record = {"fingerprint": fingerprint, "summary": summary, "warnings": warnings}
@@ -179,7 +183,7 @@ def _fingerprint(job: Job, data_digest: str) -> str:
 
 
 def _is_small(job: Job, field: Field) -> bool:
-    if field.nbytes > SMALL_BYTES:
+    if field.nbytes * job.settings.get("bootstrap", 1) > SMALL_BYTES:
         return False
     cells = field.nbytes / 4 / field.sizes.get(find_time(field), 1)
     return job.settings["method"] != "kendall" or cells <= SMALL_KENDALL_CELLS

@@ -1,12 +1,14 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` answers at once."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
 from .. import __version__
+from .experiment import experiment
 from .messages import brief_warnings, cause_of, one_line, say, unwinding_on_signals
 from .resources import resource_options
 from .settings import flag_of, setting_options
@@ -55,10 +57,10 @@ def run(source: tuple[str, ...], out: Path, catalog: str | None, **given: Any) -
     wanted = job.Job(source, job.check_settings(given, entries, flag_of))
     field = job.select(wanted, job.open_source(wanted, entries))
     out.mkdir(parents=True, exist_ok=True)  # before the fit, which may be long
-    result = job.analyse(wanted, field)
-    job.write_result(result, out)
-    job.write_files(job.draw(wanted, result), out)
-    click.echo(f"{job.summarise(result)}; wrote {', '.join(wanted.file_names)} in {out}")
+    analysis = job.analyse(wanted, field)
+    job.write_analysis(analysis, out)
+    job.write_files(job.draw(wanted, analysis), out)
+    click.echo(f"{job.summarise(analysis.result)}; wrote {', '.join(wanted.file_names)} in {out}")
 
 
 @commands.command(short_help="Run sources x regions x seasons x methods.")
@@ -78,14 +80,26 @@ def batch(jobs: Path, out: Path, catalog: str | None) -> None:
       methods: [pca, kendall]
       modes: 3
     """
-    from .batch import run_batch
-    from .index import tally
-    from .job_file import read_jobs
+    from .helpers import Helpers
 
-    reports = run_batch(*read_jobs(jobs, catalog), out)
+    with closing(Helpers()) as helpers:
+        if _has_idle_core() and not (out / "index.html").exists():  # a rerun may have no work
+            helpers.grow_to(1)  # it loads its libraries while this process does
+        from .batch import run_batch
+        from .index import tally
+        from .job_file import read_jobs
+
+        reports = run_batch(*read_jobs(jobs, catalog), out, helpers)
     click.echo(f"{tally(reports)}; see {out / 'index.html'}")
     if any(report.status == "failed" for report in reports):
         raise click.exceptions.Exit(1)
+
+
+def _has_idle_core() -> bool:
+    from dask.system import CPU_COUNT
+
+    flags = click.get_current_context().params
+    return CPU_COUNT > 1 and not any(flags[name] for name in ("scheduler", "workers", "memory"))
 
 
 @commands.command(short_help="Try the three methods on synthetic rain.")
@@ -137,6 +151,9 @@ def _list(title: str, rows: dict[str, str]) -> None:
     width = max(map(len, rows), default=0)
     for name, text in rows.items():
         click.echo(f"  {one_line(name):<{width}}  {one_line(text)}".rstrip())
+
+
+commands.add_command(experiment)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

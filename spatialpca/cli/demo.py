@@ -1,6 +1,7 @@
 """The three methods on a synthetic field, beside its true modes."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 import spatialpca as sp
 
 from ..experiments.synthetic import rain_like
-from .job import Job, analyse, draw, picture, write_files, write_result
+from .job import Job, analyse, draw, picture, write_analysis, write_files
 
 LABELS = {"pca": "PCA", "kendall": "Kendall", "quantile": "Quantile"}
 
@@ -19,17 +20,17 @@ def run_demo(out: Path, seed: int) -> None:
     field, truth = rain_like(seed)
     click.echo("Synthetic rain: skewed, partly dry, with local storms and three known modes.")
     click.echo("Congruence of each fitted mode with the true one (1 is perfect):")
-    columns = {"Truth": truth}
+    columns: dict[str, Any] = {"Truth": truth}
     for method, label in LABELS.items():
         job = Job((), {"method": method, "modes": truth.sizes["mode"]})
-        columns[label] = result = analyse(job, field)
-        write_result(result, out / method)
-        write_files(draw(job, result), out / method)
+        analysis = analyse(job, field)
+        write_analysis(analysis, out / method)
+        write_files(draw(job, analysis), out / method)
+        columns[label] = result = analysis.result
         agreement = np.abs(np.diag(sp.congruence(result, truth)))
         click.echo(f"  {label:<9}{'  '.join(f'{value:.3f}' for value in agreement)}")
-    columns["Truth"] = truth.assign_attrs(long_name="loading")
     title = "Synthetic rain (not observations): the true modes, and what each method finds"
-    limit = float(f"{float(abs(truth).max()):.1g}")  # one storm's mode would set the scale
+    limit = float(f"{1.5 * float(abs(truth).max()):.1g}")  # one storm's mode would set the scale
     figure = sp.plot_comparison(columns, title=title, limit=limit, cmap="BrBG", figure=Figure())
     write_files({"demo.png": picture(figure, "png")}, out)
     click.echo(f"Wrote {out / 'demo.png'}, and each method's result in a folder beside it.")

@@ -4,19 +4,20 @@ import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 import spatialpca as sp
 
-from ..analysis.common import check_n_nonzero
+from ..analysis.common import check_count, check_n_nonzero
 from ..fields.catalog import Catalog
 from ..fields.months import parse_months
 from ..fields.periods import period_limits
 from ..fields.sphere import check_bounds
 from ..fields.yaml_file import suggestion
-from ..result.files import written_aside
+from ..result.files import save_dataset, written_aside
+from ..result.html import heading
 from ..result.result import Result
 from .settings import ROTATION_POWERS, SETTINGS
 from .tables import pcs_csv
@@ -41,11 +42,17 @@ class Job:
 
     @property
     def file_names(self) -> list[str]:
-        return ["eofs.nc", "pcs.csv", *(f"eofs.{kind}" for kind in self.formats)]
+        intervals = ["bootstrap.nc"] * ("bootstrap" in self.settings)
+        return ["eofs.nc", "pcs.csv", *intervals, *(f"eofs.{kind}" for kind in self.formats)]
 
     @property
     def formats(self) -> list[str]:
         return list(dict.fromkeys(["png", self.settings.get("format", "png")]))
+
+
+class Analysis(NamedTuple):
+    result: Result
+    intervals: xr.Dataset | None
 
 
 def check_settings(
@@ -94,6 +101,7 @@ def _check_periods(settings: dict[str, Any], spell: Callable[[str], str]) -> Non
 
 def _check_fit(settings: dict[str, Any], spell: Callable[[str], str]) -> None:
     check_n_nonzero(settings.get("n_nonzero"), settings["modes"])
+    check_count(spell("bootstrap"), settings.get("bootstrap", 2), 2)
     if "rotate" in settings and (settings.get("n_nonzero") or settings.get("penalty")):
         raise ValueError(f"{spell('rotate')} would fill in the zeros of sparse modes")
     if settings["method"] == "quantile":
@@ -150,7 +158,7 @@ def _position(field: Field, dim: str, label: str) -> int:
     raise ValueError(f"{dim} has no {label!r}; it has {', '.join(texts[:40])}")
 
 
-def analyse(job: Job, field: Any) -> Result:
+def analyse(job: Job, field: Any) -> Analysis:
     settings = job.settings
     if "months" in settings:
         field = sp.seasonal(field, settings["months"], settings.get("how", "mean"))
@@ -164,8 +172,9 @@ def analyse(job: Job, field: Any) -> Result:
     }
     result = getattr(sp, FITS[settings["method"]])(field, settings["modes"], **options)
     if "rotate" in settings:
-        return result.rotate(power=ROTATION_POWERS[settings["rotate"]])
-    return result
+        result = result.rotate(power=ROTATION_POWERS[settings["rotate"]])
+    resamples = settings.get("bootstrap")
+    return Analysis(result, sp.bootstrap(result, field, resamples) if resamples else None)
 
 
 def summarise(result: Result) -> str:
@@ -173,26 +182,30 @@ def summarise(result: Result) -> str:
     return f"variance {shares}{', ...' * (result.n_modes > 10)}"
 
 
-def draw(job: Job, result: Result) -> dict[str, bytes]:
+def draw(job: Job, analysis: Analysis) -> dict[str, bytes]:
     """The figure's files, by name."""
     from matplotlib.figure import Figure
 
-    from ..result.html import heading
-
+    result, kind = analysis.result, job.settings.get("maps")
     title = f"{heading(result)} ({job.title})" if job.title else None
-    figure = result.plot(kind=job.settings.get("maps"), title=title, figure=Figure())
-    return {f"eofs.{kind}": picture(figure, kind) for kind in job.formats}
+    figure = result.plot(kind=kind, stipple=analysis.intervals, title=title, figure=Figure())
+    return {f"eofs.{ending}": picture(figure, ending) for ending in job.formats}
 
 
 def picture(figure: Any, kind: str) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=kind, dpi=DOTS_PER_INCH * (1 if kind == "png" else 2))
+    if kind == "png":  # the default compression takes twice as long, and saves little
+        figure.savefig(content, format=kind, dpi=DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
+    else:
+        figure.savefig(content, format=kind, dpi=2 * DOTS_PER_INCH)
     return content.getvalue()
 
 
-def write_result(result: Result, folder: Path) -> None:
-    result.save(folder / "eofs.nc")
-    write_files({"pcs.csv": pcs_csv(result).encode()}, folder)
+def write_analysis(analysis: Analysis, folder: Path) -> None:
+    analysis.result.save(folder / "eofs.nc")
+    write_files({"pcs.csv": pcs_csv(analysis.result).encode()}, folder)
+    if analysis.intervals is not None:
+        save_dataset(analysis.intervals, folder / "bootstrap.nc")
 
 
 def write_files(contents: Mapping[str, bytes], folder: Path) -> None:

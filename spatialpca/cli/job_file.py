@@ -14,7 +14,6 @@ import click
 from ..fields.catalog import Catalog, open_catalog
 from ..fields.yaml_file import check_choice, check_keys, check_type, read_yaml
 from .job import Job, check_settings
-from .messages import cause_of
 from .settings import SETTINGS, convert
 
 # Each list of the file, and the key that an entry without keys gives.
@@ -106,7 +105,7 @@ def _converted(entry: dict[str, Any], where: str) -> dict[str, Any]:
         try:
             settings[key] = convert(key, value)
         except (ValueError, click.BadParameter) as error:
-            raise ValueError(f"{where}: {key}: {cause_of(error)}") from None
+            raise ValueError(f"{where}: {key}: {error}") from None
     return settings
 
 

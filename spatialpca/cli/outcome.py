@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.options import set_options
-from ..result.result import Result
-from .job import Field, Job, analyse, draw
+from .job import Analysis, Field, Job, analyse, draw
 from .messages import cause_of, one_line
 
 # Warning filters, options and Matplotlib's state all belong to a whole process.
@@ -20,7 +19,7 @@ _one_at_a_time = threading.Lock()
 class Outcome:
     """What a job made before it ended. A fit is kept even if its figure fails."""
 
-    result: Result | None = None
+    analysis: Analysis | None = None
     pictures: dict[str, bytes] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
@@ -42,6 +41,6 @@ class Outcome:
 def produce(job: Job, options: dict[str, Any], data: Field) -> Outcome:
     outcome = Outcome()
     with _one_at_a_time, set_options(**options), outcome.noting():
-        outcome.result = analyse(job, data)
-        outcome.pictures = draw(job, outcome.result)
+        outcome.analysis = analyse(job, data)
+        outcome.pictures = draw(job, outcome.analysis)
     return outcome

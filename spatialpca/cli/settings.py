@@ -99,6 +99,7 @@ SETTINGS = {
         "one", _KENDALL + _QUANTILE,
     ),
     "rotate": Setting(_choice(*ROTATION_POWERS), None, "Rotate the modes."),
+    "bootstrap": Setting(_count, "N", "Stipple by N resamples, and write bootstrap.nc."),
     "maps": Setting(_choice(*_KINDS), "KIND", f"What to draw: {', '.join(_KINDS)} [regression]."),
     "format": Setting(_choice("png", "pdf"), None, "With pdf, also write eofs.pdf [png]."),
 }

@@ -26,9 +26,10 @@ def shorelines(resolution: str) -> np.ndarray:
     smallest = SMALLEST_ISLAND[resolution] * np.where(level == LAKE, LAKES_LARGER_BY, 1)
     wanted = np.isin(level, (1, LAKE, ANTARCTICA)) & (np.abs(area) >= smallest)
     polygon = np.repeat(np.arange(len(count)), count.astype(int))
-    points, polygon = points[wanted[polygon]].astype(float), polygon[wanted[polygon]]
-    # Polygons are cut at the dateline, and Antarctica also at Greenwich and the pole.
+    kept = wanted[polygon] & (points[:, 1] > -90)
+    points, polygon = points[kept].astype(float), polygon[kept]
+    # Polygons are cut at the dateline, and Antarctica also from Greenwich to the pole.
     lon, lat = points.T
-    on_cut = (np.abs(lon) == 180) | ((lon == 0) & (lat < -60)) | (lat == -90)
+    on_cut = (np.abs(lon) == 180) | ((lon == 0) & (lat < -60))
     breaks = (np.diff(polygon) != 0) | (on_cut[:-1] & on_cut[1:])
     return np.insert(points, np.flatnonzero(breaks) + 1, np.nan, axis=0)

@@ -1,7 +1,9 @@
 """Figures of maps: one, all modes with their PCs, or several results side by side."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from matplotlib.figure import Figure
 
 from ..result.html import heading
 from ..result.result import Result
-from .page import Modes, choose_modes, set_title, shown_once
+from .page import Modes, choose_modes, require_result, set_title, shown_once
 from .painter import Painter, Scale, shared_scale
 from .panels import Panel, Selection, default_kind, panels_of
 from .series import draw_series
@@ -62,16 +64,17 @@ def plot_modes(
     figure
         An empty figure to fill, in place of a new one from pyplot.
     """
-    _require_result(result)
+    require_result(result)
     numbers = choose_modes(modes, result.n_modes)
     panels = panels_of(result, kind, variable, select, stipple)
+    scales = _scales(panels, numbers, cmap, limit)
     painters = [Painter(panel, projection) for panel in panels]
     sheet = None
     if axes is None:
         title = heading(result) if title is None else title
         sheet = Sheet(painters, len(numbers), title=title, with_series=pcs, figure=figure)
     grid = sheet.axes if sheet else _own_axes(axes, len(numbers), len(panels) + pcs)
-    scales = _colour(panels, [p.variable for p in panels], numbers, cmap, limit, grid, sheet)
+    _draw_bars(scales, grid, sheet)
     series = result.unit_pcs
     for row, mode in zip(grid, numbers, strict=True):
         for ax, painter, scale in zip(row, painters, scales, strict=False):
@@ -80,6 +83,8 @@ def plot_modes(
         if pcs:
             draw_series(row[-1], series.sel(mode=[mode]), is_last=mode == numbers[-1])
             set_title(row[-1], f"PC {mode}")
+    if sheet is not None:
+        sheet.pin_empty_labels()
     return shown_once(grid[0, 0].get_figure(root=True))
 
 
@@ -104,10 +109,12 @@ def plot_map(
         names = "; ".join(panel.name for panel in panels)
         raise ValueError(f"there are several maps ({names}); choose with variable= or select=")
     numbers = choose_modes([mode], panels[0].maps.sizes["mode"])
+    scale = shared_scale(panels, numbers, cmap, limit)
     painter = Painter(panels[0], projection)
     sheet = Sheet([painter], 1, zoom=1.7) if ax is None else None
     grid = sheet.axes if sheet else _own_axes(ax, 1, 1)
-    (scale,) = _colour(panels, [0], numbers, cmap, limit, grid if colorbar else None, sheet)
+    if colorbar:
+        _draw_bars([scale], grid, sheet)
     painter.draw(grid[0, 0], mode, scale)
     set_title(grid[0, 0], _map_title(result, mode, panels[0]) if title is None else title)
     return grid[0, 0]
@@ -138,18 +145,23 @@ def plot_comparison(
         raise TypeError("results must be a dict of labels and results, with at least one")
     if stipple is not None and (unknown := set(stipple) - set(results)):
         raise ValueError(f"stipple must hold bootstraps by label; {unknown.pop()!r} is no label")
-    kind = kind or min(map(default_kind, results.values()))  # EOFs if any has no other maps
+    defaults = {default_kind(source) for source in results.values()}
+    kind = kind or ("eofs" if "eofs" in defaults else "regression")
     columns = [
         (label, source, panel)
         for label, source in results.items()
         for panel in panels_of(source, kind, variable, select, (stipple or {}).get(label))
     ]
     panels = [panel for _, _, panel in columns]
+    if kind == "eofs" and any(isinstance(source, Result) for source in results.values()):
+        # given patterns are loadings too, whatever they are called
+        panels = [replace(panel, label="loading") for panel in panels]
     numbers = choose_modes(modes, min(panel.maps.sizes["mode"] for panel in panels))
+    scales = _scales(panels, numbers, cmap, limit)
     painters = [Painter(panel, projection) for panel in panels]
     sheet = Sheet(painters, len(numbers), title=title, figure=figure) if axes is None else None
     grid = sheet.axes if sheet else _own_axes(axes, len(numbers), len(panels))
-    scales = _colour(panels, [p.label for p in panels], numbers, cmap, limit, grid, sheet)
+    _draw_bars(scales, grid, sheet)
     for row, mode in zip(grid, numbers, strict=True):
         signs: dict[str, float] = {}
         for ax, painter, scale, (label, source, panel) in zip(
@@ -162,11 +174,6 @@ def plot_comparison(
     return shown_once(grid[0, 0].get_figure(root=True))
 
 
-def _require_result(result: object) -> None:
-    if not isinstance(result, Result):
-        raise TypeError(f"expected a Result; got {type(result).__name__}")
-
-
 def _own_axes(axes: Any, rows: int, columns: int) -> np.ndarray:
     grid = np.array(axes, dtype=object)
     if grid.size != rows * columns or not all(isinstance(ax, Axes) for ax in grid.flat):
@@ -174,32 +181,28 @@ def _own_axes(axes: Any, rows: int, columns: int) -> np.ndarray:
     return grid.reshape(rows, columns)
 
 
-def _colour(
-    panels: Sequence[Panel],
-    keys: Sequence[Hashable],
-    modes: Sequence[int],
-    cmap: str | Colormap | None,
-    limit: float | None,
-    grid: np.ndarray | None,
-    sheet: Sheet | None,
+def _scales(
+    panels: Sequence[Panel], modes: Sequence[int], cmap: str | Colormap | None, limit: float | None
 ) -> list[Scale]:
-    """Each panel's scale, shared by those of one key, with a bar below each run of columns."""
-    scales = {
-        key: shared_scale(
-            [p for p, k in zip(panels, keys, strict=True) if k == key], modes, cmap, limit
-        )
-        for key in set(keys)
-    }
-    for key, run in itertools.groupby(range(len(keys)), keys.__getitem__):
+    """Each panel's scale. Those of one variable in the same units share theirs."""
+    alike = defaultdict(list)
+    for panel in panels:
+        alike[panel.variable, panel.label].append(panel)
+    scales = {key: shared_scale(group, modes, cmap, limit) for key, group in alike.items()}
+    return [scales[panel.variable, panel.label] for panel in panels]
+
+
+def _draw_bars(scales: Sequence[Scale], grid: np.ndarray, sheet: Sheet | None) -> None:
+    """A colour bar below each run of columns that share a scale."""
+    for _, run in itertools.groupby(range(len(scales)), lambda column: id(scales[column])):
         columns = list(run)
-        if grid is not None and sheet is not None:
+        if sheet is not None:
             bar, inches = sheet.bar_axes(columns)
-            scales[key].draw_bar(sheet.figure, inches, cax=bar)
-        elif grid is not None:
+            scales[columns[0]].draw_bar(sheet.figure, inches, cax=bar)
+        else:
             parents = grid[:, columns].ravel().tolist()
             share = {"fraction": 0.08 / len(grid), "pad": 0.12 / len(grid), "aspect": 30}
-            scales[key].draw_bar(parents[0].figure, BAR_WIDTH, ax=parents, **share)
-    return [scales[key] for key in keys]
+            scales[columns[0]].draw_bar(parents[0].figure, BAR_WIDTH, ax=parents, **share)
 
 
 def _map_title(source: Source, mode: int, panel: Panel, label: str = "Mode ") -> str:

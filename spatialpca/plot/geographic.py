@@ -16,7 +16,7 @@ from .coastlines import resolution_for, shorelines
 from .view import Box, View
 
 MOST_VECTOR_CELLS = 5000  # more would make a PDF slow to open
-STIPPLE_DOTS = 60  # across a map
+STIPPLE_DOTS = 72  # at most, across a map
 
 
 class Mesh:
@@ -47,7 +47,9 @@ class Mesh:
             ax.add_collection(mesh, autolim=False)
             if self.is_cut.any():
                 cut = np.ma.masked_invalid(np.tile(values[self.is_cut], 2))
-                ax.add_collection(PolyCollection(self.halves, array=cut, **style), autolim=False)
+                ax.add_collection(
+                    PolyCollection(list(self.halves), array=cut, **style), autolim=False
+                )
         if (dots := self.is_dot & ~np.isnan(values)).any():
             x, y = self.view.project(cells.lon[dots], cells.lat[dots]).T
             size = np.clip(8000 / values.size, 1, 70)
@@ -58,16 +60,12 @@ class Mesh:
     def stipple(self, ax: Axes, marked: np.ndarray) -> None:
         """A dot on each marked cell; where cells are smaller than dots, on an even sample."""
         cells = self.cells
-        points = self.view.project(cells.lon, cells.lat).reshape(-1, 2)
-        marked = cells.arrange(marked).ravel() == 1
-        if cells.corner_lon is not None and len(points) > STIPPLE_DOTS**2 / 2:
-            left, right, bottom, top = self.view.box
-            step = max(right - left, top - bottom) / STIPPLE_DOTS
-            squares = np.nan_to_num(points / step)
-            order = np.argsort(np.hypot(*(squares - squares.round()).T))
-            nearest = order[np.unique(squares[order].round() @ [1, 1j], return_index=True)[1]]
-            points, marked = points[nearest], marked[nearest]
-        draw_dots(ax, *points[marked].T)
+        lon, lat, chosen = cells.lon, cells.lat, cells.arrange(marked) == 1
+        if cells.corner_lon is not None:
+            stride = -(-max(chosen.shape) // STIPPLE_DOTS)
+            sample = (slice(stride // 2 * (min(chosen.shape) >= stride), None, stride),) * 2
+            lon, lat, chosen = lon[sample], lat[sample], chosen[sample]
+        draw_dots(ax, *self.view.project(lon[chosen], lat[chosen]).T)
 
 
 def draw_dots(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
@@ -85,7 +83,7 @@ def draw_frame(ax: Any, view: View) -> None:
     if ax.get_autoscale_on():
         ax.set(xlim=view.box[:2], ylim=view.box[2:], aspect=view.stretch)
         if view.is_round:
-            circle = Path(0.5 + 0.5 * Path.unit_regular_polygon(180).vertices)
+            circle = Path(0.5 + 0.5 * np.asarray(Path.unit_regular_polygon(180).vertices))
             ax.set_boundary(circle, transform=ax.transAxes)
     box = (*sorted(ax.get_xlim()), *sorted(ax.get_ylim()))
     coast = _coast(view, box)
@@ -108,19 +106,19 @@ def _coast(view: View, box: Box) -> np.ndarray:
 
 def _round_degrees(low: float, high: float, count: int) -> np.ndarray:
     steps = [1, 1.5, 2, 3, 6, 9, 10] if (high - low) / count > 10 else [1, 2, 5, 10]
-    ticks = np.asarray(MaxNLocator(count, steps=steps, min_n_ticks=1).tick_values(low, high))
+    ticks = np.asarray(MaxNLocator(count, steps=steps, min_n_ticks=2).tick_values(low, high))
     return ticks[(ticks >= low - 1e-3) & (ticks <= high + 1e-3)]
 
 
 def _degrees(angle: float, sides: str) -> str:
-    angle = round(float(wrap(np.float64(angle))), 6)
+    angle = round((float(angle) + 180) % 360 - 180, 6)
     return f"{abs(angle):g}°{'' if angle % 180 == 0 else sides[angle > 0]}"
 
 
-def _label_degrees(ax: Axes, view: View, box: Box) -> None:
+def _label_degrees(ax: Any, view: View, box: Box) -> None:
     left, right, bottom, top = box
     room = ax.get_position().transformed(ax.figure.transSubfigure).size / ax.figure.dpi
-    across, up = np.clip(room / (0.62, 0.33), 2, (7, 5)).astype(int)
+    across, up = np.clip(room / (0.55, 0.25), 2, (7, 5)).round().astype(int)
     origin = view.flat_origin
     lons, lats = (
         _round_degrees(left + origin, right + origin, across),
@@ -136,7 +134,8 @@ def _label_degrees(ax: Axes, view: View, box: Box) -> None:
 
 def _draw_graticule(ax: Axes, view: View, box: Box) -> None:
     extent = view.extent
-    lats = _round_degrees(*((-90, 90) if extent.is_global else (extent.south, extent.north)), 6)
+    south, north = (-90, 90) if extent.is_global else (extent.south, extent.north)
+    lats = _round_degrees(south, north, 6)
     lats = lats[np.abs(lats) < 90][:: -2 if view.is_round else 1]
     lons = np.arange(0, 360, 60) if extent.is_ring else _round_degrees(extent.west, extent.east, 6)
     along = np.append(np.linspace(-1, 1, 181), np.nan)

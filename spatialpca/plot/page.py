@@ -9,6 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..result.result import Result
+
 MOST_MODES = 10  # in a figure, unless more are asked for
 
 Modes = int | Sequence[int] | None
@@ -54,6 +56,11 @@ def with_units(name: object, attrs: Mapping[Any, Any]) -> str:
 def set_title(ax: Axes, title: str) -> None:
     # With y given, Matplotlib does not measure every tick label to place the title.
     ax.set_title(literal(title), loc="left", y=1, pad=4, fontsize="medium")
+
+
+def require_result(result: object) -> None:
+    if not isinstance(result, Result):
+        raise TypeError(f"expected a Result; got {type(result).__name__}")
 
 
 def choose_modes(modes: Modes, count: int) -> list[int]:

@@ -23,7 +23,7 @@ def draw_plain(ax: Axes, field: xr.DataArray, marked: np.ndarray | None, **colou
     if field.ndim == 1:
         ax.axhline(0, color="0.6", linewidth=0.6)
         ax.plot(x[columns], values[columns], color="0.3", linewidth=0.8)
-        edges = 0.4 if marked is None else np.where(marked == 1, 1.5, 0.4)
+        edges = 0.4 if marked is None else np.where(marked == 1, 1.5, 0.4).tolist()
         size = np.clip(1500 / len(x), 3, 30)
         ax.scatter(x, values, size, values, edgecolors="k", linewidths=edges, zorder=3, **colours)
         return

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..result.html import method_name
 from ..result.result import Result
-from .page import new_axes, set_title
+from .page import new_axes, require_result, set_title
 
 
 def plot_scree(result: Result, errors: xr.Dataset | None = None, *, ax: Axes | None = None) -> Axes:
@@ -16,6 +16,7 @@ def plot_scree(result: Result, errors: xr.Dataset | None = None, *, ax: Axes | N
     ``errors`` is the Dataset from ``bootstrap`` or ``north_test``. By default it is North's test,
     where that has a meaning. Shading joins the modes that North's test cannot tell apart.
     """
+    require_result(result)
     if errors is None:
         try:
             errors = result.north_test()
@@ -49,5 +50,7 @@ def _draw_errors(
         groups = [modes[errors.group.values == group] for group in np.unique(errors.group)]
         for index, members in enumerate(group for group in groups if len(group) > 1):
             name = None if index else "not separated"
-            ax.axvspan(members[0] - 0.3, members[-1] + 0.3, color="0.9", zorder=0, label=name)
+            ax.axvspan(
+                members[0] - 0.3, members[-1] + 0.3, fc="0.93", ec="0.7", zorder=0, label=name
+            )
     ax.legend(frameon=False, fontsize="small")

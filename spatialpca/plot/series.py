@@ -5,12 +5,13 @@ import matplotlib.dates
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from ..fields.axes import find_dates, find_time
 from ..fields.dates import calendar_of, date_parts, day_numbers, follows_previous
 from ..result.result import Result
-from .page import Modes, choose_modes, new_axes, set_title
+from .page import Modes, choose_modes, new_axes, require_result, set_title
 from .plain import label_axis
 
 POSITIVE, NEGATIVE = "#d6604d", "#4393c3"
@@ -27,6 +28,7 @@ def plot_pcs(
     ``modes`` is a count or a list of numbers; by default the first three. Where there are several
     sample dimensions, each member is a thin line and their mean a thick one.
     """
+    require_result(result)
     numbers = choose_modes(min(result.n_modes, 3) if modes is None else modes, result.n_modes)
     ax = ax or new_axes(8, 3)
     draw_series(ax, (result.unit_pcs if standardize else result.pcs).sel(mode=numbers))
@@ -79,8 +81,9 @@ def _fill(ax: Axes, x: np.ndarray, line: np.ndarray) -> None:
     # Each stretch between gaps drops straight to zero at its ends.
     ends = np.stack([np.isnan(y[:-2]), np.zeros(len(x), bool), np.isnan(y[2:])], axis=1)
     y = np.where(ends, 0, np.nan_to_num(y[1:-1, None])).ravel()
-    ax.fill(np.repeat(x, 3), y.clip(min=0), color=POSITIVE, linewidth=0)
-    ax.fill(np.repeat(x, 3), y.clip(max=0), color=NEGATIVE, linewidth=0)
+    sides = [np.column_stack([np.repeat(x, 3), side]) for side in (y.clip(min=0), y.clip(max=0))]
+    areas = PolyCollection(sides, facecolors=[POSITIVE, NEGATIVE], linewidths=0)
+    ax.add_collection(areas, autolim=False)
 
 
 def _positions(ax: Axes, pcs: xr.DataArray, along: str) -> tuple[np.ndarray, np.ndarray]:

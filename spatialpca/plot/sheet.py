@@ -67,6 +67,13 @@ class Sheet:
         place = self._share((left + right - width) / 2, self.bar_bottom, width, BAR_HEIGHT)
         return self.figure.add_axes(place), width
 
+    def pin_empty_labels(self) -> None:
+        """Matplotlib measures every tick to place an axis label, even one that is empty."""
+        for ax in self.axes.flat:
+            for axis in (ax.xaxis, ax.yaxis):
+                if not axis.get_label_text():
+                    axis.set_label_coords(*((0.5, -0.25) if axis is ax.xaxis else (-0.15, 0.5)))
+
     def _share(self, *inches: float) -> tuple[float, float, float, float]:
         left, bottom, width, height = np.divide(inches, np.tile(self.size, 2))
         return left, bottom, width, height

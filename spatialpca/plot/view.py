@@ -71,7 +71,7 @@ def suitable_projection(extent: Extent) -> ccrs.Projection:
         if is_wide and near > 70 and far > 50:
             return _projection(pole, middle)
     # Where it can, the map's x is the longitude itself.
-    west = wrap(np.float64(extent.west))
+    west = (extent.west + 180) % 360 - 180
     return _projection(ccrs.PlateCarree, 0 if west + extent.east - extent.west <= 180 else middle)
 
 
@@ -136,7 +136,7 @@ class View:
         extent = self.extent
         if self.projection is not None and extent.is_global and not self.is_flat:
             return (*self.projection.x_limits, *self.projection.y_limits)
-        west = wrap(np.float64(extent.west - self.centre + 1e-6))
+        west = (extent.west - self.centre + 180 + 1e-6) % 360 - 180
         east = west + extent.east - extent.west
         if east > 180.001 and (self.has_seam or extent.is_ring):
             west, east = -180, 180
