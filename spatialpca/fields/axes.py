@@ -82,6 +82,7 @@ def tidy(field: Field) -> Field:
     time = find_time(field)
     if time is None:
         return decode_dates(field)
+    field = _fix_positions(field, time)
     coords = field.coords.variables
     is_dated = time in coords and holds_dates(coords[time]) and not _is_constant(coords[time])
     if is_dated and not any(name in coords for name in _TRUE_DATES):
@@ -141,6 +142,16 @@ def _merge_versions(field: Field) -> Field:
     for index in range(1, field.sizes["expver"]):
         merged = merged.fillna(field.isel(expver=index, drop=True))
     return merged
+
+
+def _fix_positions(field: Field, time: str) -> Field:
+    """WRF, and files joined along time, repeat the 2-D latitude and longitude at every step."""
+    for name, c in coordinate_variables(field).items():
+        if c.ndim == 3 and time in c.dims and c.size:
+            is_angle = _LATITUDE.fullmatch(str(name)) or _LONGITUDE.fullmatch(str(name))
+            if is_angle and (first := c.isel({time: 0}).compute()).equals(c.isel({time: -1})):
+                field = field.assign_coords({name: first})
+    return field
 
 
 def _find_angle(

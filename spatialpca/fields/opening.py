@@ -16,7 +16,7 @@ from dask.base import tokenize
 
 from .align import align_to_grid
 from .area import find_area, is_area
-from .axes import decode_dates, find_dates, find_lat_lon, find_time, tidy
+from .axes import UNDETRENDED, decode_dates, find_dates, find_lat_lon, find_time, tidy
 from .chunks import choose_chunks
 from .download import fetch
 from .periods import in_time_order
@@ -164,16 +164,18 @@ def _lazy(field: xr.DataArray, path: str) -> xr.DataArray:
     chunks = choose_chunks(field.sizes, field, find_time(field))
     # A store's chunks can change while its folder does not, so its tasks get new names.
     token = uuid.uuid4().hex if is_zarr_store(path) else tokenize(fingerprint(path))
-    values = field.variable.to_base_variable()
-    lazy = xr.Dataset({"values": values}).chunk(chunks, token=tokenize(token, field.name))
-    return tidy(field.copy(deep=False, data=lazy["values"].data))
+    large = {n: c for n, c in field.coords.variables.items() if str(n).startswith(UNDETRENDED)}
+    stored = xr.Dataset({"values": field.variable.to_base_variable(), **large})
+    lazy = stored.chunk(chunks, token=tokenize(token, field.name)).variables
+    field = field.copy(deep=False, data=lazy["values"].data)
+    return tidy(field.assign_coords({name: lazy[name] for name in large}))
 
 
 def _join(parts: list[xr.DataArray], paths: list[str]) -> xr.DataArray:
     """Files that are not laid out alike, each put on the grid of the first."""
     parts = [_squeeze(_with_time(part, path)) for part, path in zip(parts, paths, strict=True)]
     first, time = parts[0], str(find_time(parts[0]))
-    grid = first.isel({time: 0}, drop=True)
+    grid = first.drop_vars([n for n, c in first.coords.items() if time in c.dims]).isel({time: 0})
     for i, path in enumerate(paths):
         if (units := parts[i].attrs.get("units")) != first.attrs.get("units"):
             raise ValueError(

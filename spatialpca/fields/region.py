@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from .align import align_to_grid, as_indexer
-from .axes import Field, find_time
+from .axes import Field, find_time, tidy
 from .catalog import Catalog, open_catalog
 from .projection import cell_positions
 from .sphere import TOLERANCE, Bounds, check_bounds, repeated_longitudes, unroll
@@ -56,12 +56,12 @@ def select_region(
             f"region must be a name or a boolean DataArray; got {type(region).__name__}"
         )
     if isinstance(field, xr.DataArray):
-        return select(field)
-    return map_variables(select, field, lambda v: bool(set(v.dims) - {find_time(v)}))
+        return select(tidy(field))
+    return map_variables(select, tidy(field), lambda v: bool(set(v.dims) - {find_time(v)}))
 
 
 def _select_box(field: xr.DataArray, lat: Bounds | None, lon: Bounds | None) -> xr.DataArray:
-    lats, lons = _positions(field)
+    lats, lons = cell_positions(field)
     inside = xr.Variable((), True)
     if lat is not None:
         y = _require(lats, "latitude", field).variable.astype(float)
@@ -145,7 +145,7 @@ def _rows_to_keep(
     field: xr.DataArray, dim: Hashable, used: np.ndarray, west: float | None
 ) -> np.ndarray:
     """The used rows of a grid and those between them, so that neighbours remain neighbours."""
-    along = [angle for angle in _positions(field) if angle is not None and angle.dims == (dim,)]
+    along = [angle for angle in cell_positions(field) if angle is not None and angle.dims == (dim,)]
     if len(along) == 2 or (not along and sum(d != find_time(field) for d in field.dims) == 1):
         return np.flatnonzero(used)  # stations have no neighbours
     order = along[0].values.astype(float) if along else np.arange(used.size)
@@ -155,19 +155,9 @@ def _rows_to_keep(
     return np.flatnonzero((order >= order[used].min()) & (order <= order[used].max()))
 
 
-def _positions(field: xr.DataArray) -> tuple[xr.DataArray | None, xr.DataArray | None]:
-    """Latitude and longitude, which some models repeat at every time step."""
-    time = find_time(field)
-    lat, lon = (
-        a.isel({time: 0}) if a is not None and time in a.dims and a.ndim > 1 else a
-        for a in cell_positions(field)
-    )
-    return lat, lon
-
-
 def _longitude_axis(field: xr.DataArray) -> xr.DataArray | None:
     """The longitudes, if they have a dimension to themselves."""
-    lats, lons = _positions(field)
+    lats, lons = cell_positions(field)
     if lons is None or lons.ndim != 1 or (lats is not None and lons.dims[0] in lats.dims):
         return None
     return lons
@@ -181,7 +171,7 @@ def _require(angle: xr.DataArray | None, name: str, field: xr.DataArray) -> xr.D
 
 
 def _extent(field: xr.DataArray) -> str:
-    lats, lons = _positions(field)
+    lats, lons = cell_positions(field)
     parts = []
     if lats is not None:
         parts.append(f"lat {np.nanmin(lats.values):g} to {np.nanmax(lats.values):g}")

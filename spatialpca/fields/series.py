@@ -3,7 +3,7 @@
 Only each file's dates, grid and units are read on opening, and a task reads a run of small files.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from dask.base import tokenize
 
 from .axes import decode_dates, find_dates, find_time
 from .chunks import choose_chunks
-from .stores import check_complete, decode, is_zarr_store, open_netcdf, step_middles
+from .stores import check_complete, decode, is_zarr_store, open_netcdf, read_strings, step_middles
 from .streaming import chunk_bytes
 from .time_units import decode_times, join_dates
 
@@ -59,7 +59,9 @@ def join_alike(paths: Sequence[str], first: xr.DataArray) -> xr.DataArray | None
     time, dates = find_time(first), find_dates(decode_dates(first))
     if time is None or dates is None or any(map(is_zarr_store, paths)):
         return None
-    labels = [name for name, c in first.coords.variables.items() if time not in c.dims]
+    labels = {name: c for name, c in first.coords.variables.items() if time not in c.dims}
+    if any(c.ndim > 1 for name, c in first.coords.variables.items() if name not in labels):
+        return None
     files: list[_File] = []
     for path in paths:
         file = _describe(path, first.name, dates.name, labels)
@@ -80,8 +82,12 @@ def join_alike(paths: Sequence[str], first: xr.DataArray) -> xr.DataArray | None
     )
 
 
-def _describe(path: str, name: Any, dates_name: Any, labels: list[Hashable]) -> _File | None:
+def _describe(
+    path: str, name: Any, dates_name: Any, labels: Mapping[Any, xr.Variable]
+) -> _File | None:
     check_complete(path)
+    has_text = any(label.dtype.kind in "OU" for label in labels.values())
+    text = read_strings(path) if has_text else {}
     with open_netcdf(path) as file:
         if not {name, dates_name, *labels} <= file.variables.keys():
             return None
@@ -93,15 +99,10 @@ def _describe(path: str, name: Any, dates_name: Any, labels: list[Hashable]) -> 
             stamps = step_middles(stamps, file[time_attrs["bounds"]][:])
         sizes = dict(zip(variable.dimensions, variable.shape, strict=True))
         sizes[time.dimensions[0]] = None
-        grid = [_as_bytes(file[str(label)][...]) for label in labels]
+        grid = [np.asarray(text[n] if n in text else file[n][...]).tobytes() for n in labels]
         layout = (list(sizes.items()), variable.dtype, str(attrs.get("units")), grid)
         packing = {key: attrs[key] for key in _PACKING if key in attrs}
         return _File(path, stamps, time_attrs, packing, layout)
-
-
-def _as_bytes(values: Any) -> bytes:
-    values = np.asarray(values)
-    return str(values.tolist()).encode() if values.dtype.kind == "O" else values.tobytes()
 
 
 def _decode(files: list[_File]) -> list[np.ndarray] | None:

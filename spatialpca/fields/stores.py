@@ -11,25 +11,31 @@ import numpy as np
 import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
-from .axes import is_time
+from .axes import coordinate_variables, is_time
 
 
 def open_store(path: str) -> xr.Dataset:
     """The store's variables, unread, unpacked and masked. Times are left as numbers."""
     is_zarr = is_zarr_store(path)
+    strings = {}
     if not is_zarr:
         check_complete(path)
+        strings = read_strings(path)
     with naming(path):
         if is_zarr:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
                 raw = xr.open_dataset(path, engine="zarr", decode_cf=False)
         else:
-            raw = xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)
+            raw = xr.open_dataset(
+                path, engine="netcdf4", decode_cf=False, cache=False, drop_variables=strings
+            )
+            raw.update(strings)
         _date_by_middles(raw)
         dataset = decode(raw, netcdf=not is_zarr)
-        for name in dataset.coords:
-            dataset.variables[name].load()
+        for coordinate in coordinate_variables(dataset).values():
+            if coordinate.ndim <= 2:
+                coordinate.load()
         raw.close()  # it opens again when values are read
     return dataset
 
@@ -68,12 +74,31 @@ def open_netcdf(path: str) -> Iterator[netCDF4.Dataset]:
         yield file
 
 
+def read_strings(path: str) -> dict[str, xr.Variable]:
+    """A netCDF-4 file's text variables, such as ERA5's expver or the names of stations.
+
+    HDF5 crashes after text is read through one of two handles on a file, and the caller may hold
+    another. So text is read from a memory map, which HDF5 takes for a file of its own.
+    """
+    if _signature(path) != b"\x89HDF":
+        return {}
+    with open_netcdf(path) as file:
+        names = [name for name, variable in file.variables.items() if variable.dtype is str]
+    if not names:
+        return {}
+    image = np.memmap(path, mode="r").data
+    with naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset("image", memory=image) as file:
+        return {
+            name: xr.Variable(
+                file[name].dimensions, np.array(file[name][...], str), vars(file[name])
+            )
+            for name in names
+        }
+
+
 def check_complete(path: str) -> None:
     """Refuse a truncated classic netCDF file, whose lost values would be read as zeros."""
-    if "://" in path:
-        return
-    with naming(path), Path(path).open("rb") as stream:
-        signature = stream.read(4)
+    signature = _signature(path)
     is_whole = True
     if signature in (b"CDF\x01", b"CDF\x02"):
         is_whole = _scipy_maps(path)
@@ -83,6 +108,13 @@ def check_complete(path: str) -> None:
         is_whole = Path(path).stat().st_size >= needed > 0
     if not is_whole:
         raise OSError(f"{path} is truncated: it is shorter than its header says")
+
+
+def _signature(path: str) -> bytes:
+    if "://" in path:
+        return b""
+    with naming(path), Path(path).open("rb") as stream:
+        return stream.read(4)
 
 
 def _scipy_maps(path: str) -> bool:

@@ -62,11 +62,18 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
         raise FileNotFoundError(f"{path}: no such file") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = str(error.problem).replace("character '\\t'", "a tab (indent with spaces)")
-        raise ValueError(f"{path}{line}: not valid YAML: {problem}") from None
+        raise ValueError(f"{path}{line}: not valid YAML: {_problem(error, path)}") from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{path}: not YAML text in UTF-8 or UTF-16: {cause}") from None
+
+
+def _problem(error: yaml.MarkedYAMLError, path: str | os.PathLike[str]) -> str:
+    """The parser's complaint, with the causes that cannot be seen in an editor."""
+    problem = str(error.problem).replace("character '\\t'", "a tab (indent with spaces)")
+    lines = Path(path).read_text("utf-8", "replace").splitlines()
+    pasted = [number for number, line in enumerate(lines, 1) if "\N{NO-BREAK SPACE}" in line]
+    return f"{problem} (line {pasted[0]} has a no-break space)" if pasted else problem
 
 
 def suggestion(name: object, choices: Collection[str]) -> str:

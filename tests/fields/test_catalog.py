@@ -184,11 +184,12 @@ def test_a_users_catalog_is_relative_to_itself(tmp_path, monkeypatch):
         ("regions:\n  a: {lat: [0, 1]}\n  a: {lat: [0, 2]}", "line 3.*'a' appears twice"),
         ("regions:\n\ta: 1", "line 2.*tab"),
         ("regions: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("regions:\xa0x\n  a: 1", "line 1 has a no-break space"),
         ("", "got nothing"),
     ],
 )
 def test_mistakes_name_the_file_and_the_entry(tmp_path, text, message):
-    (tmp_path / "mine.yaml").write_text(text)
+    (tmp_path / "mine.yaml").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=f"mine.yaml.*{message}[^\n]*$"):
         sp.open_catalog(tmp_path / "mine.yaml")
 

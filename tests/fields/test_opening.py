@@ -2,7 +2,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from field_samples import make_field, no_compute
+from field_samples import make_field, make_stations, no_compute
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spatialpca as sp
@@ -209,3 +209,31 @@ def test_a_rewritten_file_is_read_anew_on_a_cluster(tmp_path, client):
         held.append(sp.open_field(pattern).persist())
         assert_array_equal(held[-1], factor * field)
     assert_array_equal(sp.open_field(tmp_path / "part0.nc"), 2 * field[:9])
+
+
+def test_text_in_a_file_that_is_also_open_elsewhere(tmp_path):
+    stations = make_stations()
+    pattern = write_parts(tmp_path, [stations[:12], stations[12:]])
+    with xr.open_dataset(tmp_path / "part0.nc"):
+        for _ in range(4):
+            assert sp.open_field(pattern).equals(stations)
+            assert sp.open_field(tmp_path / "part0.nc").equals(stations[:12])
+
+
+def test_saved_detrended_anomalies_open_lazily(tmp_path):
+    saved = sp.anomalies(make_field(), detrend=True)
+    saved.to_netcdf(tmp_path / "a.nc")
+    opened = sp.open_field(tmp_path / "a.nc")
+    assert opened.undetrended.chunks == opened.chunks
+    assert opened.identical(saved)
+
+
+def test_positions_repeated_at_every_step(tmp_path):
+    field, dims = make_field(), ("Time", "south_north", "west_east")
+    lat, lon = (a.broadcast_like(field).values for a in (field.lat, field.lon))
+    coords = {"XLAT": (dims, lat), "XLONG": (dims, lon), "XTIME": ("Time", field.time.values)}
+    wrf = xr.DataArray(field.values, coords, dims, name="T2")
+    for source in (wrf, sp.open_field(write_parts(tmp_path, [wrf[:20], wrf[20:]]))):
+        region = sp.select_region(source, lat=(0, 60))
+        assert_array_equal(region.XLAT, lat[0, 2:])
+        assert_array_equal(region, field[:, 2:])
