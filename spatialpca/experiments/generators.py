@@ -76,7 +76,7 @@ def noisy_patches(
     """Three modes, each even over its own 6 x 6 patch of a 20 x 20 grid, under one of `NOISES`.
 
     Even, separate patches are eigenvectors of the covariance and of the correlation matrix
-    alike, so all methods have the same target. With ``noise_scale=0`` a seed gives its signal alone.
+    alike, so all methods have the same target. ``noise_scale=0`` gives the signal alone.
     """
     n_samples = check_count("n_samples", n_samples)
     if noise not in NOISES:

@@ -4,6 +4,7 @@ import calendar
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..fields.axes import find_dates, find_time
 from ..fields.catalog import Catalog
 from ..fields.months import parse_months
 from ..fields.periods import as_period
+from ..fields.source import sample_dims
 from ..plot.page import with_units
 from . import figures
 from .runs import Report
@@ -29,6 +31,7 @@ PAPER_TIME = (1997, 2008)
 PAPER_MONTHS = 8
 N_MODES = 4
 MOST_FOLDS = 12  # the paper's twelve years are held out one by one
+MOST_EXACT_CELLS = 20_000  # above it, the many Kendall fits take the sampled solver
 STATISTICS = {"max": "maximum", "min": "minimum"}
 
 Bounds = tuple[float, float]
@@ -122,14 +125,25 @@ def _open(
 
 
 def _compare(field: xr.DataArray, title: str) -> tuple[pd.DataFrame, dict[str, Figure]]:
-    fits = {"PCA": sp.pca, "Kendall": sp.kendall_pca, "Quantile": sp.quantile_pca}
-    results = {name: fit(field, N_MODES) for name, fit in fits.items()}  # type: ignore[operator]
     names = _sample_names(field)
+    if len(names) < N_MODES + 2:
+        raise ValueError(
+            f"{N_MODES} modes and a held-out sample need at least {N_MODES + 2} samples; "
+            f"got {len(names)}"
+        )
     title = f"{title}, {names[0]} to {names[-1]}"
-    folds = len(names) if len(names) <= MOST_FOLDS else 5
+    solver = "sampled" if field.size > MOST_EXACT_CELLS * len(names) else "exact"
+    results = {
+        "PCA": sp.pca(field, N_MODES),
+        "Kendall": sp.kendall_pca(field, N_MODES, solver=solver),
+        "Quantile": sp.quantile_pca(field, N_MODES),
+    }
+    error = partial(
+        sp.reconstruction_error, field, N_MODES, options={"kendall": {"solver": solver}}
+    )
     errors = {
-        "training": sp.reconstruction_error(field, N_MODES, holdout=None),
-        "held_out": sp.reconstruction_error(field, N_MODES, holdout="samples", folds=folds),
+        "training": error(holdout=None),
+        "held_out": error(holdout="samples", folds=len(names) if len(names) <= MOST_FOLDS else 5),
     }
     columns = {f"{on}_{of}": errors[on][of].to_series() for of in ("rmse", "mae") for on in errors}
     cells = results["PCA"].parameters["n_cells"]
@@ -146,7 +160,7 @@ def _sample_names(field: xr.DataArray) -> list[str]:
     """Years where these tell the samples apart, else dates, else the time axis's own labels."""
     dates = find_dates(field)
     if dates is None:
-        return [str(label) for label in field[find_time(field)].values]
+        return [str(label) for label in field[sample_dims({"": field}, None)[0]].values]
     years, days = (dates.dt.strftime(form).values.tolist() for form in ("%Y", "%Y-%m-%d"))
     return years if len(set(years)) == len(years) else days
 

@@ -27,22 +27,18 @@ def run_experiment(
 ) -> Report:
     """Run `coca`, `quantile` or `precipitation`, and write its CSV and PNG files to ``out``.
 
-    ``runs`` and ``seed`` are for the two simulations, and ``options`` for `precipitation`.
+    ``options`` are for `precipitation`. It draws nothing at random, so ``runs`` and ``seed``
+    change only the two simulations.
     """
     if name not in EXPERIMENTS:
         raise ValueError(f"the experiment must be one of {', '.join(EXPERIMENTS)}; got {name!r}")
-    repeats = {
-        key: value for key, value in {"runs": runs, "seed": seed}.items() if value is not None
-    }
-    if name == "precipitation" and repeats:
-        raise ValueError(
-            f"{min(repeats)} is for the simulations; precipitation draws nothing at random"
-        )
-    if name != "precipitation" and options:
-        raise ValueError(f"{min(options)} is an option of precipitation, not of {name}")
+    if name != "precipitation":
+        if options:
+            raise ValueError(f"{min(options)} is an option of precipitation, not of {name}")
+        options = {k: v for k, v in {"runs": runs, "seed": seed}.items() if v is not None}
     folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)  # before the work, which may be long
-    report = EXPERIMENTS[name](**repeats, **options)
+    report = EXPERIMENTS[name](**options)
     for stem, table in report.tables.items():
         table.to_csv(folder / f"{stem}.csv", index=False, float_format="%.6g")
     for stem, figure in report.figures.items():
