@@ -1,6 +1,7 @@
 """The flags that say where and within what limits a command runs."""
 
 import functools
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -75,4 +76,5 @@ def _local_cluster(workers: int | None, scratch: str | None) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         local_directory=scratch,
+        silence_logs=logging.ERROR,
     )

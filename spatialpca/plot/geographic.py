@@ -1,6 +1,6 @@
 """Drawing values, coastlines and a graticule on a map."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,16 @@ class Mesh:
             return
         eastward = wrap(cells.corner_lon - view.centre)
         self.corners = view.place(eastward, cells.corner_lat)
-        lon, x = _of_each_cell(eastward), _of_each_cell(self.corners[..., 0])
-        self.is_dot = np.isnan(lon).any(axis=0)
-        self.is_cut = (np.ptp(lon, axis=0) > 180) & view.has_seam
-        self.is_whole = (np.ptp(x, axis=0) < view.world_width / 2) & ~self.is_cut
-        lon, lat = lon[:, self.is_cut].T % 360, _of_each_cell(cells.corner_lat)[:, self.is_cut].T
-        self.halves = np.concatenate([view.place(lon, lat), view.place(lon - 360, lat)])
-        self.corners = np.nan_to_num(self.corners)
+        degrees = _spans(eastward)
+        self.is_dot = np.isnan(degrees)
+        self.is_cut = (degrees > 180) & view.has_seam
+        self.is_whole = (_spans(self.corners[..., 0]) < view.world_width / 2) & ~self.is_cut
+        lon, lat = (
+            np.column_stack([corner[self.is_cut] for corner in _of_each_cell(angles)])
+            for angles in (eastward, cells.corner_lat)
+        )
+        self.halves = np.concatenate([view.place(lon % 360 - turn, lat) for turn in (0, 360)])
+        self.corners[np.isnan(self.corners)] = 0
 
     def draw(self, ax: Axes, values: np.ndarray, **colours: Any) -> None:
         cells, values = self.cells, self.cells.arrange(values)
@@ -73,9 +76,14 @@ def draw_dots(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
     ax.add_artist(Line2D(x, y, linestyle="none", zorder=2.4, gid="stipple", **style))
 
 
-def _of_each_cell(corners: np.ndarray) -> np.ndarray:
-    """(4, rows, columns), going round each cell."""
-    return np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, 1:], corners[1:, :-1]])
+def _of_each_cell(corners: np.ndarray) -> list[np.ndarray]:
+    """The values at the four corners, going round each cell."""
+    return [corners[:-1, :-1], corners[:-1, 1:], corners[1:, 1:], corners[1:, :-1]]
+
+
+def _spans(corners: np.ndarray) -> np.ndarray:
+    four = _of_each_cell(corners)
+    return reduce(np.maximum, four) - reduce(np.minimum, four)
 
 
 def draw_frame(ax: Any, view: View) -> None:
