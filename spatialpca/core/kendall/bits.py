@@ -116,7 +116,9 @@ def _counter(ties: bool, gaps: bool) -> Any:
                 for kind, array in zip((rows, columns, counts), args, strict=False)
             )
             left_at, right_at, out_at = cgutils.unpack_tuple(builder, args[3])
-            words, n_pairs, keep, stride, out_row, out_plane = cgutils.unpack_tuple(builder, args[4])
+            words, n_pairs, keep, stride, out_row, out_plane = cgutils.unpack_tuple(
+                builder, args[4]
+            )
             planes = [builder.mul(stride, index(plane)) for plane in range(min(n_sums, 3))]
             zero = filled(64, PANEL, 0)
             with cgutils.for_range(builder, index(PANEL // height)) as outer:

@@ -4,6 +4,8 @@ These are LLVM's generic vector types, not a processor's instructions: LLVM lowe
 AVX2, NEON or scalar code, whichever the machine has, with the same result.
 """
 
+import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,7 @@ _CACHE_LINE = 64
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -77,16 +77,19 @@ def popcount(builder: Any, words: Any) -> Any:
 
 
 def vector_addition(width: int) -> Any:
-    """An intrinsic for `target[at : at + width] += source[start : start + width]`, flattened."""
+    """An intrinsic that adds `factor` times the vectors at `starts` to the one at `at`."""
 
     @intrinsic
-    def add(_: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    def add(_: Any, target: Any, at: Any, factor: Any, source: Any, starts: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             into = Memory(context, builder, target, args[0])
-            addend = Memory(context, builder, source, args[2]).load(width, args[3])
-            plus = builder.fadd if isinstance(target.dtype, types.Float) else builder.add
+            terms = Memory(context, builder, source, args[3])
+            is_real = isinstance(target.dtype, types.Float)
+            plus, times = (builder.fadd, builder.fmul) if is_real else (builder.add, builder.mul)
+            vectors = [terms.load(width, start) for start in cgutils.unpack_tuple(builder, args[4])]
+            addend = times(reduce(plus, vectors), broadcast(builder, args[2], width))
             into.store(plus(into.load(width, args[1]), addend), args[1])
 
-        return types.void(target, types.int64, source, types.int64), emit
+        return types.void(target, types.int64, target.dtype, source, starts), emit
 
     return add

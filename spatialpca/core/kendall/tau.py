@@ -6,10 +6,12 @@ import numpy as np
 
 from ..compiled import kernel
 from . import bits, tree
-from .ranks import Groups, count_pairs
+from .ranks import Census, Groups, census
 
-# The tree's work on one sample, in pairs of samples of the bit-packed kernel.
-PAIRS_PER_SAMPLE = 900
+# Costs with 512-bit vectors. Narrower ones slow both kernels, so the choice stays a fair one.
+BIT_NANOSECONDS = 0.0011  # one bit of one popcount
+PACKING_COST = 36  # packing a cell, in pairs of cells
+VISIT_NANOSECONDS = 2.0  # one sample on one level of the tree
 
 # sin(pi/2 x) / x as a polynomial in x^2, highest power first: within 3e-11 on [-1, 1].
 _SINE = tuple(
@@ -28,12 +30,6 @@ class Form(IntEnum):
     REMAINDER = 2  # the sine less pi/2 times the product of the cells' unit sign vectors
 
 
-def is_bit_packed(groups: Groups) -> bool:
-    """Whether the bit-packed kernel is the faster one, and its 32-bit counts are exact."""
-    fits = groups.dtype == np.int16 and groups.n_pairs < 2**31
-    return fits and 0 < groups.n_pairs <= PAIRS_PER_SAMPLE * groups.order.size
-
-
 def tile(rows: np.ndarray, columns: np.ndarray, groups: Groups, form: Form) -> np.ndarray:
     """The float32 tile between two (cell, sample) arrays of ranks.
 
@@ -41,25 +37,37 @@ def tile(rows: np.ndarray, columns: np.ndarray, groups: Groups, form: Form) -> n
     cell's untied pairs among the samples that both have. If `rows is columns`, they count the upper
     triangle only.
     """
-    same = rows is columns
-    row_pairs, row_untied = count_pairs(rows, groups)
-    column_pairs, column_untied = (row_pairs, row_untied) if same else count_pairs(columns, groups)
-    gaps = bool(min(row_pairs.min(), column_pairs.min()) < groups.n_pairs)
-    if is_bit_packed(groups):
-        tied = (row_untied < row_pairs, column_untied < column_pairs)
-        counts = bits.count(rows, columns, groups, tied, gaps)
+    left = census(rows, groups)
+    right = left if rows is columns else census(columns, groups)
+    gaps = bool(min(left.pairs.min(), right.pairs.min()) < groups.n_pairs)
+    if prefers_bits(left, right, groups, gaps):
+        counts = bits.count(rows, columns, groups, (left.has_ties, right.has_ties), gaps)
     else:
         counts = tree.count(rows, columns, groups, gaps)
     out = np.empty((len(rows), len(columns)), np.float32)
-    _finish(counts, sign_scale(row_untied), sign_scale(column_untied), int(form), same, out)
-    if same:
+    _finish(counts, left.scale, right.scale, int(form), rows is columns, out)
+    if rows is columns:
         _mirror(out)
     return out
 
 
-def sign_scale(untied: np.ndarray) -> np.ndarray:
-    """The factor that gives a cell's signs unit length; zero for a constant cell."""
-    return (untied > 0) / np.sqrt(np.maximum(untied, 1))
+def prefers_bits(left: Census, right: Census, groups: Groups, gaps: bool) -> bool:
+    """Whether the bit-packed kernel is the faster one here, and its 32-bit counts are exact."""
+    if groups.dtype != np.int16 or not 0 < groups.n_pairs < 2**31:
+        return False
+    height, width = len(left.pairs), len(right.pairs)
+    untied_panels = ((1 - left.has_ties.mean()) * (1 - right.has_ties.mean())) ** bits.PANEL
+    popcounts = (2 - untied_panels) * (1 + gaps) * groups.n_pairs
+    by_bits = popcounts * (height * width + PACKING_COST * (height + width)) * BIT_NANOSECONDS
+    levels = np.ceil(np.log2(right.distinct.clip(1) / len(groups.sizes)) / tree.DIGIT).clip(0)
+    visits = left.above_lowest.sum() * (levels.sum() + tree.LANES)
+    upkeep = height * width * (groups.n_samples / 16 + 32 * len(groups.sizes))
+    return bool(by_bits < (visits + upkeep) * VISIT_NANOSECONDS)
+
+
+def rough_nanoseconds(groups: Groups) -> float:
+    """The cost of a pair of cells with ties, from the sizes alone."""
+    return 1 + min(2 * groups.n_pairs * BIT_NANOSECONDS, 3 * groups.n_samples * VISIT_NANOSECONDS)
 
 
 @kernel(fastmath={"contract"})

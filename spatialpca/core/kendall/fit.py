@@ -1,0 +1,153 @@
+"""Kendall PCA: the modes of W sin(pi/2 tau) W, with scores and maps."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import linear
+from ..blocks import Matrix
+from ..eigen import Eigenpairs, dense_eigenpairs
+from ..fit import Extra, Fit
+from ..maps import regress, winsorise
+from ..sparse import Multiply, multiply_by_columns, sparse_modes
+from ..work import Workspace
+from . import cost, exact, sampled
+from .marginals import find_knots, knot_count, normal_scores
+from .model import partial_scores
+from .panels import Ranked, panel_edges, rank_eofs, rank_matrix
+from .ranks import Groups
+from .whiten import prewhitened
+
+LARGEST_DENSE = 700  # cells; up to here the whole matrix is formed
+SPARE_GUIDES = 3
+LONG_SECONDS = 60.0
+Notes = dict[str, Any]
+
+
+def fit(
+    work: Workspace,
+    matrix: Matrix,
+    n_modes: int,
+    *,
+    counts: Sequence[int] | None,
+    prewhiten: bool,
+    solver: str,
+    tolerance: float | None,
+    announce: Callable[[str], None],
+) -> Fit:
+    """``announce`` is told of a long exact fit before it starts."""
+    edges, notes = _edges(work, matrix), dict[str, Any]()
+    is_sampled = solver == "sampled" and sampled.saves_work(
+        matrix.n_cells, sampled.FIRST_COLUMNS, n_modes
+    )
+    plan = partial(_plan, work, matrix, edges, n_modes, announce)
+    if counts is not None:
+        ranked = _rank(work, matrix, edges, prewhiten, notes)
+        modes = sparse_modes(*_sparse_problem(work, ranked, n_modes), counts, matrix.canonical)
+        pairs = Eigenpairs(modes.values, modes.vectors.T, converged=modes.converged)
+        return _with_scores(work, matrix, pairs, notes, is_sparse=True)
+    if is_sampled:
+        nbytes = sampled.BYTES_PER_VECTOR_ENTRY * sampled.block_size(n_modes) * matrix.n_cells
+        cost.require_vectors_fit(nbytes, matrix, n_modes)
+        ranked = _rank(work, matrix, edges, prewhiten, notes)
+        found = sampled.eigenpairs(work, ranked, n_modes, tolerance or sampled.TOLERANCE)
+        if found is None:
+            advice = "sampling cannot meet the tolerance with less; a larger one may"
+            found = _exact(work, ranked, n_modes, None, plan(advice)), matrix.n_cells
+        pairs, notes["columns"] = found
+    else:
+        keeps_tiles = plan(cost.ADVICE)
+        ranked = _rank(work, matrix, edges, prewhiten, notes)
+        pairs = _exact(work, ranked, n_modes, tolerance if solver == "exact" else None, keeps_tiles)
+        notes["columns"] = matrix.n_cells
+    notes |= {"residual": pairs.residual, "passes": pairs.passes}
+    return _with_scores(work, matrix, pairs, notes, is_sparse=False)
+
+
+def sparse_problem(
+    work: Workspace, matrix: Matrix, n_modes: int, prewhiten: bool
+) -> tuple[Multiply, np.ndarray]:
+    """W R W as the sparse solver takes it: a product, and guides."""
+    return _sparse_problem(work, _rank(work, matrix, _edges(work, matrix), prewhiten, {}), n_modes)
+
+
+def _edges(work: Workspace, matrix: Matrix) -> np.ndarray:
+    return panel_edges(Groups(matrix.groups), matrix.n_cells, work.slots, work.task_budget)
+
+
+def _plan(
+    work: Workspace,
+    matrix: Matrix,
+    edges: np.ndarray,
+    n_modes: int,
+    announce: Callable[[str], None],
+    advice: str,
+) -> bool:
+    """Whether the tiles are kept."""
+    plan = cost.plan_exact(work, matrix, edges, n_modes, advice)
+    if plan.seconds > LONG_SECONDS:
+        announce(f"{plan.describe(matrix, work.slots)}; {advice}")
+    return plan.keeps_tiles
+
+
+def _rank(
+    work: Workspace, matrix: Matrix, edges: np.ndarray, prewhiten: bool, notes: Notes
+) -> Ranked:
+    if prewhiten:
+        matrix, notes["persistence"] = prewhitened(work, matrix)
+    return rank_matrix(work, matrix, edges)
+
+
+def _exact(
+    work: Workspace, ranked: Ranked, n_modes: int, tolerance: float | None, keeps_tiles: bool
+) -> Eigenpairs:
+    if ranked.n_cells <= LARGEST_DENSE:
+        return dense_eigenpairs(exact.whole_matrix(work, ranked), n_modes)
+    return exact.eigenpairs(work, ranked, n_modes, tolerance or exact.TOLERANCE, keeps_tiles)
+
+
+def _sparse_problem(work: Workspace, ranked: Ranked, n_modes: int) -> tuple[Multiply, np.ndarray]:
+    count = min(n_modes + SPARE_GUIDES, ranked.n_cells)
+    if ranked.n_cells <= LARGEST_DENSE:
+        whole = exact.whole_matrix(work, ranked)
+        return (lambda rows: rows @ whole), dense_eigenpairs(whole, count).vectors.T
+    multiply = multiply_by_columns(partial(ranked.columns, work), ranked.n_cells, work.budget // 2)
+    return multiply, rank_eofs(work, ranked, count).T.astype(np.float64)
+
+
+def _with_scores(
+    work: Workspace, matrix: Matrix, pairs: Eigenpairs, notes: Notes, *, is_sparse: bool
+) -> Fit:
+    eofs = np.array(pairs.vectors.T, order="C")
+    shared = (matrix.groups, knot_count(Groups(matrix.groups), matrix.n_cells))
+    tasks = matrix.tasks(work, _scores, *shared, each=[matrix.block_areas, matrix.split(eofs)])
+    pcs = linear.solve_scores(work.total(tasks, "Scores"))
+    tasks = matrix.tasks(work, _maps, pcs, *shared)
+    slopes, spread, regression, deviation, knots = matrix.gather(work, tasks, "Making maps")
+    held = linear.added_variance(pcs, slopes, matrix.area) if is_sparse else pcs.var(axis=0, ddof=1)
+    return Fit(
+        eofs=eofs,
+        pcs=pcs,
+        eigenvalues=pairs.values,
+        variance_fraction=held / max(matrix.area @ spread**2, held.sum() * (1 + 1e-15), 1e-300),
+        patterns=linear.least_squares_patterns(pcs, slopes),
+        regression=regression,
+        deviation=deviation,
+        converged=pairs.converged,
+        extras={"marginals": Extra(("cycle_group", "knot", "cell"), knots, "order statistics")},
+        notes=notes,
+    )
+
+
+def _scores(
+    block: np.ndarray, area: np.ndarray, eofs: np.ndarray, labels: np.ndarray, count: int
+) -> tuple:
+    return partial_scores(block, find_knots(block, labels, count), area, eofs, labels)
+
+
+def _maps(block: np.ndarray, pcs: np.ndarray, labels: np.ndarray, count: int) -> tuple:
+    knots = find_knots(block, labels, count)
+    of_scores = regress(normal_scores(block, labels, knots), pcs)
+    return *of_scores, *regress(winsorise(block), pcs), knots
