@@ -1,5 +1,7 @@
 """Han and Liu's simulation: sparse modes of dependent, non-Gaussian data."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -10,7 +12,8 @@ from . import figures
 from .generators import COCA_CELLS, Seed, nonparanormal
 from .runs import Report, repeat, summarise
 
-COUNTS = np.array([*range(1, 16), 17, 20, 23, 26, 30, 35, 40, 50, 60, 80, 100])
+# Not 1: every single cell of a correlation matrix is an equally good mode.
+COUNTS = np.array([*range(2, 16), 17, 20, 23, 26, 30, 35, 40, 50, 60, 80, 100])
 PERSISTENCES = {str(rho): rho for rho in (0.0, 0.2, 0.4, 0.6, 0.8)} | {
     "mixed": np.where(np.arange(COCA_CELLS) < 80, 0.0, 0.95)
 }
@@ -103,7 +106,7 @@ def _path_rates(seed: Seed) -> np.ndarray:
     return np.array(rates)
 
 
-def _supports(field: xr.DataArray, **options: bool | str) -> np.ndarray:
+def _supports(field: xr.DataArray, **options: Any) -> np.ndarray:
     return sp.sparse_path(field, n_nonzero=COUNTS.tolist(), **options)["eofs"].values != 0
 
 

@@ -47,7 +47,7 @@ def under_noise(table: pd.DataFrame) -> Figure:
     """Bars of the mean, with one standard deviation over runs."""
     measures = {
         "subspace_error": "subspace error\n(sine of the largest angle)",
-        "signal_error": "reconstruction error\n(held out, relative to signal)",
+        "signal_error": "reconstruction error\n(relative to signal)",
         "support_found": "true cells among\nthe strongest (%)",
     }
     title = "Three planted modes under six kinds of noise (simulated)"

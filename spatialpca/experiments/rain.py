@@ -79,7 +79,7 @@ def precipitation(
         field = sp.seasonal(field, season, how or "max")
         subject += f"\n{_season_name(season)} {STATISTICS.get(how or 'max', how)}"
 
-    tables, drawn = [], {}
+    tables, drawn = [], dict[str, Figure]()
     for place, bounds in places.items():
         part = (sp.select_region(field, **bounds) if bounds else field).compute()
         table, pictures = _compare(part, f"{subject}, {_place_name(place, bounds)}")
@@ -147,7 +147,8 @@ def _compare(field: xr.DataArray, title: str) -> tuple[pd.DataFrame, dict[str, F
     }
     columns = {f"{on}_{of}": errors[on][of].to_series() for of in ("rmse", "mae") for on in errors}
     cells = results["PCA"].parameters["n_cells"]
-    table = pd.DataFrame(columns).reset_index().assign(samples=len(names), cells=cells)
+    table = pd.DataFrame(columns).reset_index(names=["method", "n_modes"])
+    table = table.assign(samples=len(names), cells=cells)
     label = with_units(field.name, field.attrs)
     return table, {
         "densities": figures.densities(_four_maps(field, names), label, title),

@@ -39,7 +39,7 @@ def summarise(values: np.ndarray, levels: dict[str, Any], names: list[str]) -> p
     """The mean and standard deviation over runs of (run, *levels, name) values."""
     rows = pd.MultiIndex.from_product(levels.values(), names=list(levels))
     values = values.reshape(len(values), len(rows), len(names))
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, by_run in zip(names, np.moveaxis(values, -1, 0), strict=True):
         columns |= {name: by_run.mean(axis=0), f"{name}_sd": pd.DataFrame(by_run).std().values}
     return pd.DataFrame(columns, rows).assign(runs=len(values)).reset_index()

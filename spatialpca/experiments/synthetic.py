@@ -71,7 +71,7 @@ def rain_like(
 
 
 def _patterns(lat: np.ndarray, lon: np.ndarray, root_area: np.ndarray) -> np.ndarray:
-    """A rain belt, a north-south dipole and an east-west dipole, made orthogonal."""
+    """A broad centre, a north-south dipole and an east-west dipole, made orthogonal."""
     north, east = np.meshgrid((lat - 34.5) / 10, (lon - 124.5) / 14, indexing="ij")
     across = north - 0.3 * east
     envelope = np.exp(-(across**2 + east**2) / 2) * root_area
