@@ -55,8 +55,9 @@ def reconstruction_error(
     Returns
     -------
     xarray.Dataset
-        ``rmse``, ``mae`` and ``check_loss`` over (method, n_modes), in the field's units. They are
-        means by area, over the cells that every method uses.
+        ``rmse``, ``mae`` and ``check_loss`` over (method, n_modes), in the field's units.
+        They are means by area, over the cells that every method uses. Pick a method
+        with ``.sel({"method": "pca"})``, since ``sel`` has a keyword of that name.
     """
     if not isinstance(field, xr.DataArray):
         raise TypeError(f"field must be one xarray.DataArray; got {type(field).__name__}")

@@ -21,6 +21,7 @@ class Loss(NamedTuple):
     levels: np.ndarray  # (n,) the weighted mean of the quantile levels
     unit: float
     corner: float  # the paper's c, in the working unit
+    restraint: float = 0.0  # against a fit that overshoots the data
 
 
 class Move(NamedTuple):
@@ -102,6 +103,11 @@ def deviations(block: np.ndarray, base: np.ndarray, groups: np.ndarray) -> np.nd
     return block - _by_sample(base, groups)
 
 
+def inverse(gram: np.ndarray) -> np.ndarray:
+    """The ridge is for a mode that has lost all its loadings."""
+    return np.linalg.inv(gram + (1e-13 * gram.trace() + TINY) * np.eye(len(gram)))
+
+
 def _by_sample(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return rows if len(rows) == 1 else rows[groups]
 
@@ -119,8 +125,8 @@ def _regress(
 
     real, count = stacked.dtype, scores.shape[1]
     gram = _gram(scores, move.votes)
-    inverse = np.linalg.pinv(gram, hermitian=True)
-    leverage = np.einsum("jk,jk->j", scores @ inverse, scores) / count
+    unmixing = inverse(gram)
+    leverage = np.einsum("jk,jk->j", scores @ unmixing, scores) / count
     pull = np.zeros_like(stacked)
     stiffness = np.zeros((len(stacked) - count + 1, block.shape[1]), real)
     sum_over_samples(
@@ -139,7 +145,7 @@ def _regress(
         cut = move.threshold / stiffness[-1]
         _shrink(moved[-count:], pull, gram.astype(real), cut, free if move.keep_zeros else None)
     else:
-        moved[-count:] += inverse.astype(real) @ pull
+        moved[-count:] += unmixing.astype(real) @ pull
     return moved
 
 
@@ -180,4 +186,5 @@ def _kernel_arguments(
         loss.levels.astype(real),
         real.type(1 / loss.unit),
         real.type(loss.corner),
+        real.type(loss.restraint),
     )

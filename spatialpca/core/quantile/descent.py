@@ -8,9 +8,10 @@ import numpy as np
 from ..blocks import Matrix
 from ..work import Handle, Kept, Workspace
 from . import cells
-from .cells import Loss, Move
+from .cells import Loss, Move, inverse
 
 STRONGEST_MOMENTUM = 0.95
+RESTRAINT = 0.5
 NOISE_SLACK = 30.0
 ROUNDING = 1e-11  # an eigenvalue below this share of the first is rounding error
 WEAKEST = 3e-5  # of the first mode; single precision cannot resolve steps of a weaker one
@@ -79,7 +80,8 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     motion = point.scores - earlier
     ahead = point.scores + pace.momentum * motion
     move = Move(votes, pace.momentum, pace.brake, problem.threshold, problem.keep_zeros)
-    shared = (ahead, inverse(point.gram), tuple(problem.loss), tuple(move))
+    restrained = problem.loss._replace(restraint=RESTRAINT * min(problem.loss.corner, 1))
+    shared = (ahead, inverse(point.gram), tuple(restrained), tuple(move))
     tasks = matrix.tasks(work, _block_step, *shared, each=[problem.fixed, point.modes.handles])
     modes, sums = work.keep_and_total(tasks, modes_bytes(matrix, len(point.gram)), "Step")
     pull, totals, gram, products = sums
@@ -175,10 +177,6 @@ def require_modes(needed: int, eigenvalues: np.ndarray) -> int:
             "after which no variance is left but that of outlying values"
         )
     return held
-
-
-def inverse(gram: np.ndarray) -> np.ndarray:
-    return np.linalg.pinv(gram, rcond=1e-13, hermitian=True)
 
 
 def modes_bytes(matrix: Matrix, n_modes: int) -> int:

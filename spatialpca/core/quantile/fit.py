@@ -10,9 +10,9 @@ from ..work import Workspace
 from . import small, sparse, start
 from .cells import Loss
 from .descent import Point, Problem, descend
-from .model import SINGLE_PRECISION_SMOOTHING
 from .noise import best_smoothing, noise_strength, residual_scale
 from .report import report
+from .scores import SINGLE_PRECISION_SMOOTHING
 from .trim import SPARE_PCS, regular_samples
 from .weights import level_weights
 

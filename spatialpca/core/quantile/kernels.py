@@ -4,10 +4,11 @@ The two sweeps share their first arguments, whose floats are all of one type but
 
 values (n, d), groups (n,)       the block, and each sample's row of `base` and `offset`
 base, offset (groups, d)         the centre: a fixed part in the field's units, and a fitted part
-far (d,)                         a larger residual is no measurement, and is skipped like a gap
+far (d,)                         a value farther from the centre is skipped like a gap
 scores (n, k), loadings (k, d)
 levels (n,)                      each sample's quantile level
 inverse_unit, corner             1 / the working unit, and the loss's corner c in that unit
+restraint                        the stiffness that opposes an `_overshoot`
 
 A residual's pull is 2c times the paper's psi, which inside the corner and at level 0.5 is the
 residual itself. Its stiffness is its pull over its size, as in reweighted least squares.
@@ -20,6 +21,7 @@ from ..compiled import kernel
 # Sums may be reordered, so that they vectorise. NaN keeps its meaning: it marks gaps.
 FAST = {"reassoc", "contract", "nsz"}
 TILE_ROWS, TILE_CELLS = 32, 512
+USUAL_SHARE = 0.1  # of `far`, so twice the third largest deviation
 
 Array = np.ndarray
 
@@ -35,9 +37,20 @@ def _columns(array: Array, start: int, stop: int) -> Array:
 
 
 @kernel()
-def _residual(value: float, base: float, inverse_unit: float, offset: float, fit: float) -> float:
+def _departure(value: float, base: float, inverse_unit: float, offset: float) -> float:
     """Compiled apart, so that the large base is always taken off first."""
-    return (value - base) * inverse_unit - offset - fit
+    return (value - base) * inverse_unit - offset
+
+
+@kernel(fastmath=FAST)
+def _overshoot(fit: float, observed: float, usual: float) -> float:
+    """How far the fit goes beyond both the observed value and the cell's usual range.
+
+    A loss that is linear in the tails lets a weak mode fit one sample and one cell, at the price
+    of a single absurd value where they cross. At a gap it would pay nothing.
+    """
+    reach = max(abs(observed), usual)
+    return fit - min(max(fit, -reach), reach)
 
 
 @kernel(fastmath=FAST)
@@ -52,6 +65,7 @@ def sum_over_samples(
     levels: Array,
     inverse_unit: float,
     corner: float,
+    restraint: float,
     votes: Array,
     leverage: Array,
     loading_pull: Array,
@@ -60,7 +74,8 @@ def sum_over_samples(
     centre_stiffness: Array,
 ) -> None:
     """Add up each cell's pulls and stiffnesses. Samples whose vote is 0 do not count."""
-    zero, two = loadings.dtype.type(0), loadings.dtype.type(2)
+    real = loadings.dtype.type
+    zero, two, usual = real(0), real(2), real(USUAL_SHARE)
     n_samples, width = values.shape
     for start in range(0, width, TILE_CELLS):
         stop = min(start + TILE_CELLS, width)
@@ -75,14 +90,15 @@ def sum_over_samples(
                 g, row, value = groups[j], tile[j - first], values[j, start:stop]
                 fixed, fitted = base[g, start:stop], offset[g, start:stop]
                 above, below = two * levels[j] * votes[j], (two - two * levels[j]) * votes[j]
-                lever = leverage[j]
+                lever, firm = leverage[j], restraint * votes[j]
                 pulls, stiffs = centre_pull[g, start:stop], centre_stiffness[g, start:stop]
                 for i in range(row.size):
-                    r = _residual(value[i], fixed[i], inverse_unit, fitted[i], row[i])
-                    counts = abs(r) < limit[i]
+                    departure = _departure(value[i], fixed[i], inverse_unit, fitted[i])
+                    r, counts = departure - row[i], abs(departure) < limit[i]
                     weight = (above if r > zero else below) * corner / max(abs(r), corner)
-                    pull = weight * r if counts else zero
-                    weight = weight if counts else zero
+                    beyond = _overshoot(row[i], departure if counts else zero, usual * limit[i])
+                    pull = (weight * r if counts else zero) - firm * beyond
+                    weight = (weight if counts else zero) + (firm if beyond else zero)
                     row[i] = pull
                     pulls[i] += pull
                     stiffs[i] += weight
@@ -106,13 +122,15 @@ def sum_over_cells(
     levels: Array,
     inverse_unit: float,
     corner: float,
+    restraint: float,
     area: Array,
     leverage: Array,
     score_pull: Array,
     totals: Array,
 ) -> None:
     """Add up each sample's pull, and its totals: stiffness, leverage present, and check loss."""
-    zero, two = loadings.dtype.type(0), loadings.dtype.type(2)
+    real = loadings.dtype.type
+    zero, two, usual = real(0), real(2), real(USUAL_SHARE)
     n_samples, width = values.shape
     product = np.empty((TILE_ROWS, len(loadings)), loadings.dtype)
     for start in range(0, width, TILE_CELLS):
@@ -129,13 +147,14 @@ def sum_over_cells(
                 above, below = two * levels[j], two - two * levels[j]
                 stiffness = present = loss = zero
                 for i in range(row.size):
-                    r = _residual(value[i], fixed[i], inverse_unit, fitted[i], row[i])
-                    counts = abs(r) < limit[i]
+                    departure = _departure(value[i], fixed[i], inverse_unit, fitted[i])
+                    r, counts = departure - row[i], abs(departure) < limit[i]
                     r = r if counts else zero
                     slope = share[i] * (above if r > zero else below)
                     weight = slope * corner / max(abs(r), corner)
                     reach = lever[i] if counts else zero
-                    row[i] = weight * r
+                    beyond = _overshoot(row[i], departure if counts else zero, usual * limit[i])
+                    row[i] = weight * r - restraint * share[i] * beyond
                     stiffness += reach * weight
                     present += reach * share[i]
                     loss += slope * abs(r)

@@ -10,10 +10,8 @@ from ..fit import Model
 from ..work import Workspace
 from .cells import Arrays, Loss
 from .descent import Problem, modes_bytes
-from .scores import best_scores
+from .scores import SINGLE_PRECISION_SMOOTHING, best_scores
 from .weights import level_weights
-
-SINGLE_PRECISION_SMOOTHING = 0.01  # a sharper corner is lost in the rounding of float32
 
 
 def project(
@@ -38,7 +36,17 @@ def project(
     solution = best_scores(problem, modes, gram, np.zeros((matrix.n_samples, len(patterns))))
     if not solution.converged:
         warnings.warn("the projection has not converged; its scores are near ones", stacklevel=4)
-    return solution.scores * size * unit
+    warn_of_unusable(solution.unusable)
+    return np.where(solution.unusable[:, None], np.nan, solution.scores * size * unit)
+
+
+def warn_of_unusable(unusable: np.ndarray) -> None:
+    if unusable.any():
+        warnings.warn(
+            f"{unusable.sum()} of {len(unusable)} samples get no scores: all their values lie far "
+            "outside the fitted field's range, as fill values or other units would",
+            stacklevel=5,
+        )
 
 
 def restore(fitted: np.ndarray, groups: np.ndarray, model: Model) -> np.ndarray:

@@ -29,7 +29,7 @@ def _spread(
     left = residuals(block, fixed, modes, scores, Loss(*loss))
     # A dry value's residual shows how far the modes leak, not how noisy the rain is.
     left *= deviations(block, fixed[0], loss[0]) != 0
-    return tuple(scale.spread(left if votes.all() else left[votes > 0]))
+    return tuple(scale.spread(left if votes.all() else left[votes > 0], trace=0.0))
 
 
 def noise_strength(problem: Problem, noise: float) -> float:

@@ -1,14 +1,17 @@
 """From a converged point to modes, variances, maps and outlier scores."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import linear
+from ..blocks import Matrix
 from ..fit import Extra, Fit
 from ..maps import robust_regression
-from .cells import Arrays, Loss, residuals
+from .cells import Arrays, Loss, deviations, residuals
 from .descent import Point, Problem, principal_mixing
+from .model import warn_of_unusable
 from .scores import best_scores
 from .start import Cells
 
@@ -27,22 +30,24 @@ def report(
 ) -> Fit:
     work, matrix, unit = problem.work, problem.matrix, cells.unit
     solution = best_scores(problem, point.modes.handles, point.gram, point.scores)
+    votes = problem.votes * ~solution.unusable
+    mean = np.average(solution.scores, axis=0, weights=votes)
+    if matrix.has_gaps:  # the centre is about to move to the mean, and gaps pull towards it
+        solution = best_scores(problem, point.modes.handles, point.gram, solution.scores, mean)
     bound = np.maximum(WINSOR * cells.clip / unit, 5 * noise)
     each = [problem.fixed, point.modes.handles, matrix.split(bound)]
-    tasks = matrix.tasks(
-        work, _summarise, solution.scores, tuple(problem.loss), problem.votes, each=each
-    )
+    tasks = matrix.tasks(work, _summarise, solution.scores, tuple(problem.loss), votes, each=each)
     kept, by_sample = work.keep_and_total(tasks, point.modes.resident_bytes, "Residuals")
     tasks = [work.task(tuple, handle) for handle in kept.handles]
     centre, loadings, variance, cell_score = matrix.gather(work, tasks, "Collecting")
-    mean = np.average(solution.scores, axis=0, weights=problem.votes)
     centre += unit * mean @ loadings
     scores = unit * (solution.scores - mean)
     axes = _sparse_axes if problem.threshold else _principal_axes
-    pcs, patterns, added = axes(scores, loadings, matrix.area, problem.votes)
-    voters = np.flatnonzero(problem.votes)
-    mapped = matrix if problem.votes.all() else matrix.take_samples(work, voters)
-    regression, deviation = robust_regression(work, mapped, pcs[voters])
+    pcs, patterns, added = axes(scores, loadings, matrix.area, votes)
+    voters = np.flatnonzero(votes)
+    regression, deviation = robust_regression(work, _mapped(problem, voters), pcs[voters])
+    warn_of_unusable(solution.unusable)
+    pcs[solution.unusable] = np.nan
     sample_score = np.sqrt(by_sample[0] / np.maximum(by_sample[1], 1e-300))
     about = "root mean square residual, in robust residual scales"
     extras = {
@@ -53,7 +58,9 @@ def report(
         "sample_outlier_score": Extra(("sample",), sample_score / noise, about),
         "cell_outlier_score": Extra(("cell",), cell_score / noise, about),
         "trimmed": Extra(("sample",), 1 - problem.votes, "1 if left out of the modes, else 0"),
-        "far": Extra(("cell",), cells.far, "residual beyond which a value counts as a gap"),
+        "far": Extra(
+            ("cell",), cells.far, "distance from the centre at which a value counts as a gap"
+        ),
         "usual_low": Extra(("cell",), cells.limits[0], "lower end of the usual values"),
         "usual_high": Extra(("cell",), cells.limits[1], "upper end of the usual values"),
     }
@@ -70,6 +77,19 @@ def report(
         extras=extras | more,
         notes=notes | scales | {"corner": unit * problem.loss.corner, "steps": len(point.losses)},
     )
+
+
+def _mapped(problem: Problem, voters: np.ndarray) -> Matrix:
+    """The values behind the maps. One fill value shifts its whole month in anomalies."""
+    work, matrix = problem.work, problem.matrix
+    if matrix.groups.any():
+        blocks = matrix.tasks(work, _within_groups, matrix.groups, each=[problem.fixed])
+        matrix = replace(matrix, blocks=blocks)
+    return matrix if len(voters) == matrix.n_samples else matrix.take_samples(work, voters)
+
+
+def _within_groups(block: np.ndarray, fixed: Arrays, groups: np.ndarray) -> np.ndarray:
+    return deviations(block, fixed[0], groups)
 
 
 def _summarise(

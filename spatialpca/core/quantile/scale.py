@@ -28,11 +28,11 @@ def group_medians(block: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(medians), _medians(medians), medians)
 
 
-def spread(deviations: np.ndarray) -> Spread:
+def spread(deviations: np.ndarray, trace: float = TRACE) -> Spread:
     """A plain median absolute deviation would be zero wherever half the values are dry."""
     ordered, count = _sorted_cells(np.abs(deviations))
-    trace = TRACE * _at(ordered, 4 * (count - 1) // 5)
-    moving = np.count_nonzero(ordered > trace[:, None], axis=1)
+    least = trace * _at(ordered, 4 * (count - 1) // 5)
+    moving = np.count_nonzero(ordered > least[:, None], axis=1)
     usual = MEDIAN_TO_DEVIATION * _at(ordered, count - 1 - moving // 2).astype(np.float64)
     large = _at(ordered, count - 1 - np.minimum(count // 4, 2)).astype(np.float64)
     return Spread(np.nan_to_num(usual), np.nan_to_num(large), moving >= np.maximum(count // 10, 3))
@@ -44,7 +44,7 @@ def pooled(scales: np.ndarray, area: np.ndarray) -> float:
     if not counts.any():
         return 0.0
     scales = scales[counts]
-    cap = np.quantile(scales, 0.95, method="lower")
+    cap = np.quantile(scales, 0.95, method="higher")
     return float(np.average(np.minimum(scales, cap), weights=area[counts]))
 
 
@@ -55,7 +55,7 @@ def settle(cells: Spread, area: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def far_limits(cells: Spread, area: np.ndarray, typical: float) -> np.ndarray:
-    """For each cell, the residual beyond which a value is taken for a fill value."""
+    """For each cell, the distance from the centre beyond which a value is taken for a fill value."""
     return FAR * np.maximum(cells.large, max(pooled(cells.large, area), typical))
 
 

@@ -6,27 +6,32 @@ import numpy as np
 
 from ..work import Handle
 from . import cells
-from .cells import Loss
-from .descent import Problem, inverse, mean_stiffness
+from .cells import Loss, inverse
+from .descent import Problem, mean_stiffness
 
 TOLERANCE = 2e-7  # of a typical sample's fit
 MAX_PASSES = 500
+SINGLE_PRECISION_SMOOTHING = 0.01  # a sharper corner is lost in the rounding of float32
 GAP_WEIGHT = 1e-3  # with which a gap holds the fit to the centre, lest a few values decide it
 
 
 class Solution(NamedTuple):
     scores: np.ndarray
-    check_loss: np.ndarray  # (n,) summed over the cells by area
+    unusable: np.ndarray  # (n,) whether all of a sample's values are too far out to count
     converged: bool
 
 
 def best_scores(
-    problem: Problem, modes: list[Handle], gram: np.ndarray, start: np.ndarray
+    problem: Problem,
+    modes: list[Handle],
+    gram: np.ndarray,
+    start: np.ndarray,
+    origin: np.ndarray | float = 0.0,
 ) -> Solution:
     """Each pass tries one point for every sample, and a sample keeps it or searches on.
 
     Each sample's loss is convex, so its slope alone guides the search. Unlike differences of the
-    loss, that stays accurate in single precision.
+    loss, that stays accurate in single precision. Gaps draw the scores weakly to ``origin``.
     """
     work, matrix, metric = problem.work, problem.matrix, inverse(gram)
 
@@ -34,32 +39,36 @@ def best_scores(
         each = [problem.fixed, modes]
         tasks = matrix.tasks(work, _block_pulls, scores, metric, tuple(problem.loss), each=each)
         pull, totals = work.total(tasks, "Pass")
-        missing = (1 - totals[:, 1] / len(gram)).clip(0) * matrix.has_gaps
+        missing = (1 - totals[:, 1] / len(gram) - 1e-4).clip(0)
         hold = GAP_WEIGHT * min(problem.loss.corner, 1) * missing
-        return pull - hold[:, None] * (scores @ gram), totals
+        return pull - hold[:, None] * ((scores - origin) @ gram), totals
 
     scores = start.copy()
     pull, totals = evaluate(scores)
     inverses = metric / mean_stiffness(totals)[:, None, None]
+    unusable = ~totals.any(axis=1)
+    rounding = TOLERANCE * min(problem.loss.corner / SINGLE_PRECISION_SMOOTHING, 1)
     search = _Search(len(scores))
     with work.progress.converging("Finding scores", TOLERANCE) as report:
         for _ in range(MAX_PASSES):
             direction = np.einsum("jab,jb->ja", inverses, pull)
             step = search.length[:, None] * direction
             sizes = _lengths(scores, gram)
-            errors = _lengths(step, gram) / (np.maximum(sizes, np.mean(sizes)) + 1e-100)
+            sizes = np.maximum(sizes, np.mean(sizes)) + 1e-100
+            errors = _lengths(step, gram) / sizes
             # A search that is still lengthening its step has not arrived, however short it is.
             active = (errors > TOLERANCE) | ((search.low > 0) & np.isinf(search.high))
+            active &= _lengths(pull, metric) > rounding * sizes
             report(min(errors.max(), 1.0))
             if not active.any():
-                return Solution(scores, totals[:, 2], True)
-            tried, tried_totals = evaluate(scores + step * active[:, None])
+                return Solution(scores, unusable, True)
+            tried, _ = evaluate(scores + step * active[:, None])
             slope = _dots(tried, direction) / np.maximum(_dots(pull, direction), 1e-300)
             keep = search.judge(slope, active)
             inverses[keep] = _updated(inverses[keep], step[keep], (pull - tried)[keep])
             scores = scores + step * keep[:, None]
-            pull[keep], totals[keep] = tried[keep], tried_totals[keep]
-    return Solution(scores, totals[:, 2], False)
+            pull[keep] = tried[keep]
+    return Solution(scores, unusable, False)
 
 
 class _Search:

@@ -22,7 +22,7 @@ class Cells(NamedTuple):
     unit: float  # the field's robust scale
     fixed: list[Handle]  # each block's base, far and area
     clip: np.ndarray  # (d,) the largest deviation that the start sees
-    far: np.ndarray  # (d,) the largest residual that the fit sees
+    far: np.ndarray  # (d,) the largest deviation that the fit sees
     limits: np.ndarray  # (2, d) the usual range of the values
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtri
 
-from .descent import inverse
+from .cells import inverse
 
 SPARE_PCS = 3  # room for the patterns along which such samples lie
 DIRECTIONS = 250
