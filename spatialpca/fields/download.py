@@ -40,7 +40,8 @@ def fetch(addresses: Sequence[str], *, refresh: bool = False) -> list[str]:
     """The local copies of the files. Those not yet in the cache are downloaded."""
     wanted = [a for a in dict.fromkeys(addresses) if refresh or not cache_path(a).exists()]
     if len(wanted) == 1:
-        with _bar(desc=cache_path(wanted[0]).name, unit="B", unit_scale=True) as bar:
+        # pooch sets the real total, but first needs one to tell a bar from none.
+        with _bar(desc=cache_path(wanted[0]).name, total=1, unit="B", unit_scale=True) as bar:
             _download(wanted[0], bar)
     elif wanted:
         with ThreadPoolExecutor(CONNECTIONS) as pool:  # an error cancels those not yet begun
@@ -103,10 +104,7 @@ def _transfer(address: str, path: str, bar: Any) -> None:
     import pooch
 
     if address.startswith("http"):
-        shown = bar if bar is not False and not bar.disable else False
-        downloader = pooch.HTTPDownloader(progressbar=False, chunk_size=2**18, timeout=PATIENCE)
-        downloader.progressbar = shown
-        downloader(address, path, None)
+        pooch.HTTPDownloader(bar, chunk_size=2**18, timeout=PATIENCE)(address, path, None)
     else:
         system, remote = fsspec.url_to_fs(address)
         system.get_file(remote, path)

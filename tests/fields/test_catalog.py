@@ -108,6 +108,13 @@ def test_only_the_days_asked_for_are_fetched_and_then_work_offline(server, cache
         server.catalog.open("gpcp-daily", time=(2011, 2011))
 
 
+def test_downloads_in_a_terminal(server, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    days = write_days(server)
+    assert server.catalog.open("cmap-monthly").equals(make_field())
+    assert server.catalog.open("gpcp-daily", time=(2010, 2011)).equals(days)
+
+
 def test_days_that_the_archive_lacks(server):
     write_days(server)
     next(server.root.rglob("*d20110101*")).unlink()
