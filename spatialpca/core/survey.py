@@ -36,29 +36,34 @@ def varies_within_groups(block: np.ndarray, groups: np.ndarray) -> tuple[np.ndar
 
 
 def restore_ties(
-    detrended: np.ndarray, original: np.ndarray, groups: np.ndarray, times: np.ndarray
+    block: np.ndarray, keys: np.ndarray, groups: np.ndarray, times: np.ndarray
 ) -> np.ndarray:
-    """Give the samples of a group that were equal in ``original`` their middle one's value."""
-    restored = np.array(detrended.T, order="C")
-    rises, falls = np.zeros((2, len(restored)))
+    """Give the samples of a group that have equal ``keys`` their middle one's value."""
+    restored = np.array(block.T, order="C")
     by_time = np.argsort(times, kind="stable")
+    all_steps, tied_steps = np.zeros((2, 2, len(restored)))
     for members in group_rows(groups[by_time]):
         rows = by_time[members]
-        values = restored[:, rows]
-        keys = np.where(np.isnan(values), np.nan, original[rows].T)
-        order = np.argsort(keys, axis=1, kind="stable")
-        keys, values = np.take_along_axis(keys, order, 1), np.take_along_axis(values, order, 1)
-        tied = keys[:, 1:] == keys[:, :-1]
+        values = restored.take(rows, axis=1)
+        all_steps += _squares_and_count(np.diff(values), ~np.isnan(np.diff(values)))
+        own = np.where(np.isnan(values), np.nan, keys[rows].T)
+        order = np.argsort(own, axis=1, kind="stable")
+        order += np.arange(0, order.size, len(rows))[:, None]
+        own, values = own.take(order), values.take(order)
+        tied = own[:, 1:] == own[:, :-1]
         if not tied.any():
             continue
-        rises += (tied & (values[:, 1:] > values[:, :-1])).sum(axis=1)
-        falls += (tied & (values[:, 1:] < values[:, :-1])).sum(axis=1)
+        tied_steps += _squares_and_count(np.diff(values), tied)
         starts = np.flatnonzero(np.pad(~tied, ((0, 0), (1, 0)), constant_values=True))
         lengths = np.diff(starts, append=values.size)
-        middles = np.repeat(values.ravel()[starts + lengths // 2], lengths).reshape(values.shape)
-        np.put_along_axis(values, order, middles, 1)
+        values.put(order, np.repeat(values.take(starts + lengths // 2), lengths))
         restored[:, rows] = values
-    # A trend moves tied samples one way. Where they go both ways the field has been smoothed or
-    # otherwise changed since, and the old ties no longer apply.
-    changed = np.minimum(rises, falls) > 0.1 * (rises + falls)
-    return np.where(changed, detrended, restored.T)
+    # A trend or a leap day parts tied samples only slightly. Where they differ as much as any
+    # others, the field has been smoothed or otherwise changed since, and the keys are stale.
+    is_stale = tied_steps[0] * all_steps[1] > 0.25 * all_steps[0] * tied_steps[1]
+    return np.where(is_stale, block, restored.T)
+
+
+def _squares_and_count(steps: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    chosen = np.where(counted, steps, 0)
+    return np.stack([np.einsum("ij,ij->i", chosen, chosen, dtype=np.float64), counted.sum(axis=1)])

@@ -8,7 +8,7 @@ import xarray as xr
 
 from .align import align_to_grid
 from .axes import UNDETRENDED, Field, find_dates, find_time, tidy
-from .chunks import time_first
+from .chunks import samples_first
 from .climatology import Plan, remove_climatology
 from .dates import CYCLES, cycle_labels, date_parts, decimal_years, natural_cycle
 from .groups import Steps
@@ -83,7 +83,7 @@ def _anomalies(
     if time is None:  # a single map, with its date
         one_step = field.expand_dims(find_dates(field).name)  # type: ignore[union-attr]
         return _anomalies(one_step, reference, detrend, period, cycle).squeeze(one_step.dims[0])
-    series = time_first(field, time)
+    series = samples_first(field, time)
     values = series.data
     source, source_dates = values, dates
     if reference is not None:

@@ -12,7 +12,7 @@ SHORTEST_READ = 32_000  # bytes; shorter runs of a file cost as much to fetch
 
 
 def choose_chunks(
-    sizes: Mapping[Hashable, int], field: xr.DataArray, time: str | None
+    sizes: Mapping[Hashable, int], field: xr.DataArray, time: Hashable | None
 ) -> dict[Hashable, int]:
     """Whole multiples of the stored chunks, as long in time as their size allows.
 
@@ -29,12 +29,12 @@ def choose_chunks(
     return chunks
 
 
-def time_first(field: xr.DataArray, time: str) -> xr.Variable:
-    """The values with time first. A large variable that is still on disk is read in chunks."""
+def samples_first(field: xr.DataArray, *dims: Hashable) -> xr.Variable:
+    """The values with ``dims`` first. A large variable that is still on disk is read in chunks."""
     values = field.variable
     if values.chunks is None and not values._in_memory and values.nbytes > memory_budget() // 8:
-        values = values.chunk(choose_chunks(field.sizes, field, time))
-    return values.transpose(time, ...)
+        values = values.chunk(choose_chunks(field.sizes, field, dims[-1] if dims else None))
+    return values.transpose(*dims, ...)
 
 
 def _contiguous_run(field: xr.DataArray) -> dict[Hashable, int]:

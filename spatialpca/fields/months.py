@@ -18,6 +18,7 @@ _INITIALS = "JFMAMJJASOND"
 class Seasons(NamedTuple):
     of_step: np.ndarray  # the number of its season, or -1
     weights: np.ndarray  # of each step in a mean
+    leap_days: np.ndarray  # whether a step is, or holds, a 29 February
     dates: np.ndarray  # of each season
     absent_steps: np.ndarray  # in each season
     n_dropped: int
@@ -90,6 +91,7 @@ def find_seasons(dates: np.ndarray, months: list[int], coverage: float) -> Seaso
     return Seasons(
         of_step=season_index,
         weights=month_days if step > 25 else np.ones(dates.size),
+        leap_days=(month == 2) & (month_days == 29) & ((step > 25) | (day == 29)),
         dates=_first_days(years[complete], first_month, dates[0]),
         absent_steps=absent[complete],
         n_dropped=int((~complete).sum()),

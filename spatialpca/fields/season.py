@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from .axes import UNDETRENDED, Field, find_time, tidy
-from .chunks import time_first
+from .chunks import samples_first
 from .groups import Statistic, Steps, Summary, float_type, summaries, weighted_sum
 from .months import Seasons, find_seasons, parse_months
 from .periods import in_time_order, require_dates
@@ -71,13 +71,19 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
         count = len(seasons.broken_years)
         warnings.warn(f"{count} seasons lack time steps, and are dropped: {years}", stacklevel=3)
 
-    def reduced(variable: xr.DataArray) -> xr.Variable:
-        series = time_first(variable, time)
+    def reduced(variable: xr.DataArray, seasons: Seasons = seasons) -> xr.Variable:
+        series = samples_first(variable, time)
         maps = _reduce(series.data, seasons, how, coverage)
         return xr.Variable(series.dims, maps).transpose(*variable.dims)
 
     along = [name for name, c in field.coords.variables.items() if time in c.dims]
     carried = {n: reduced(field[n]) for n in along if str(n).startswith(UNDETRENDED)}
+    is_anomaly = "anomaly_cycle" in field.attrs or {"month", "dayofyear"} & set(field.coords)
+    has_leap_days = seasons.leap_days[seasons.of_step >= 0].any()
+    if is_anomaly and has_leap_days and how in ("mean", "sum") and not carried:
+        # Anomalies of wholly dry seasons are equal but for the leap day, so that is left out.
+        common = seasons._replace(weights=seasons.weights - seasons.leap_days)
+        carried[UNDETRENDED] = reduced(field, common)
     attrs = attrs_for_new_values(field)
     attrs |= {"season_months": ",".join(map(str, months)), "season_statistic": how}
     attrs["seasons_dropped"] = seasons.n_dropped
@@ -91,7 +97,7 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
 
 
 def _reduce(series: Any, seasons: Seasons, how: str, coverage: float) -> Any:
-    weights = seasons.weights if how == "mean" else np.ones(len(series))
+    weights = seasons.weights if how == "mean" else np.sign(seasons.weights)
     lengths = np.bincount(seasons.of_step + 1, weights)[1:] + seasons.absent_steps
     dtype = float_type(series.dtype)
     steps = Steps(seasons.of_step, weights)

@@ -12,6 +12,7 @@ from ..core.staging import cut_into_blocks
 from ..core.survey import restore_ties
 from ..core.work import Handle, Kept, Workspace
 from .axes import UNDETRENDED, find_time, tidy
+from .chunks import samples_first
 from .layout import SINGLE
 
 Dim = Hashable | Sequence[Hashable] | None
@@ -108,18 +109,7 @@ def undetrended(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | No
 
 def as_array(field: xr.DataArray, dims: Sequence[Hashable], budget: int) -> Any:
     """The field's floating-point values as (sample, *space), lazy unless they are in memory."""
-    variable = field.variable
-    if variable.chunks is None and not variable._in_memory and variable.nbytes > budget // 8:
-        stored = variable.encoding.get("preferred_chunks", {})
-        chunks = da.core.normalize_chunks(
-            "auto",
-            variable.shape,
-            limit=min(budget // 16, 32_000_000),
-            dtype=variable.dtype,
-            previous_chunks=tuple(stored.get(dim, size) for dim, size in variable.sizes.items()),
-        )
-        variable = variable.chunk(dict(zip(variable.dims, chunks, strict=True)))
-    array = variable.transpose(*dims, ...).data
+    array = samples_first(field, *dims).data
     kind = np.result_type(array.dtype, np.float32).newbyteorder("=")
     array = array.astype(kind if kind.itemsize <= 8 else np.float64, copy=False)
     shape = (-1, *array.shape[len(dims) :])

@@ -1,5 +1,7 @@
 """Gaps, constants, wild values and anomalies of dry cells."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -169,3 +171,18 @@ def test_smoothing_detrended_anomalies_does_not_bring_old_ties_back():
     smooth = sp.anomalies(seasonally_dry(), detrend=True).rolling(time=5).mean()[4:]
     expected = sp.kendall_pca(smooth.drop_vars("undetrended"), 2)
     np.testing.assert_allclose(sp.kendall_pca(smooth, 2).eigenvalues, expected.eigenvalues)
+
+
+@pytest.mark.parametrize("how", ["mean", "sum"])
+@pytest.mark.parametrize(
+    "subtract", [sp.anomalies, monthly_anomalies, partial(sp.anomalies, detrend=True)]
+)
+@pytest.mark.parametrize(("freq", "count", "wet"), [("MS", 480, 0.1), ("D", 7305, 0.004)])
+def test_leap_days_do_not_part_wholly_dry_winters(how, subtract, freq, count, wet):
+    rng = np.random.default_rng(0)
+    amounts = rng.gamma(0.8, 5, (count, 10, 20)) * (rng.random((count, 10, 20)) < wet)
+    winters = sp.seasonal(subtract(on_grid(amounts, freq)), "DJF", how)
+    assert (
+        sp.kendall_pca(winters, 1).eigenvalues
+        < 1.5 * sp.pca(winters, 1, standardize=True).eigenvalues
+    )
