@@ -1,16 +1,16 @@
 """Reading a source once for all of its jobs, and telling whether their input has changed."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..core.work import Workspace
+from ..core.work import Handle, Workspace
 from .job import Field
 
 
@@ -21,12 +21,13 @@ def read_once(work: Workspace, fields: Sequence[Field]) -> list[tuple[Field, str
     for the fits, else in scratch; on a cluster, by the workers.
     """
     lazy = [da.asarray(variable.data) for field in fields for variable in _data(field).values()]
-    arrays, digests = map(iter, _kept_with_digests(work, lazy))
+    kept, block_digests = _kept_with_digests(work, lazy)
+    arrays, digests = iter(kept), iter(block_digests)
     parts = []
     for field in fields:
         values = {name: next(arrays) for name in _data(field)}
-        content = b"".join(next(digests).tobytes() for _ in values)
-        digest = hashlib.sha256(content + _labels(field).encode()).hexdigest()
+        content = "".join(next(digests) for _ in values) + _labels(field)
+        digest = hashlib.sha256(content.encode()).hexdigest()
         data: Any = values if isinstance(field, xr.Dataset) else values[field.name]
         parts.append((field.copy(deep=False, data=data), digest))
     return parts
@@ -36,38 +37,33 @@ def _data(field: Field) -> dict[Any, xr.DataArray]:
     return dict(field.data_vars) if isinstance(field, xr.Dataset) else {field.name: field}
 
 
-def _kept_with_digests(work: Workspace, lazy: list[da.Array]) -> tuple[list[Any], list[Any]]:
-    nbytes = sum(int(array.nbytes) for array in lazy)
-    if work.on_cluster:
-        kept = list(dask.persist(*lazy))
-        return kept, work.compute([_block_digests(array) for array in kept], "Reading")
-    digests = [_block_digests(array) for array in lazy]
-    if work.fits_in_memory(2 * nbytes):
-        values = work.compute([*digests, *lazy], "Reading")
-        return values[len(lazy) :], values[: len(lazy)]
-    import zarr
-
-    prefix = work.scratch_prefix(nbytes)
-    even = [array.rechunk(array.chunksize) for array in lazy]
-    stores: list[Any] = [
-        zarr.create_array(
-            f"{prefix}{index}", shape=a.shape, chunks=a.chunksize, dtype=a.dtype, compressors=None
-        )
-        for index, a in enumerate(even)
+def _kept_with_digests(work: Workspace, lazy: list[da.Array]) -> tuple[list[Any], list[str]]:
+    # Unoptimised, the parts share the tasks that read a chunk.
+    blocks = [block for array in lazy for block in array.to_delayed(optimize_graph=False).flat]
+    with_room = 2 * sum(int(array.nbytes) for array in lazy)
+    kept = work.keep(blocks, with_room, "Reading")
+    digests = work.compute([work.task(_digest, block) for block in kept.handles], "Fingerprinting")
+    edges = list(itertools.pairwise(np.cumsum([0, *(array.npartitions for array in lazy)])))
+    arrays = [
+        _joined(work, like, kept.handles[a:b]) for like, (a, b) in zip(lazy, edges, strict=True)
     ]
-    writes = da.store(even, stores, lock=False, compute=False)
-    values = work.compute([*digests, writes], "Reading")
-    return [da.from_zarr(store) for store in stores], values[: len(lazy)]
+    return arrays, ["".join(digests[a:b]) for a, b in edges]
 
 
-def _block_digests(array: da.Array) -> da.Array:
-    meta = np.empty((0,) * array.ndim, "S64")
-    return array.map_blocks(_digest, chunks=(1,) * array.ndim, meta=meta)
+def _joined(work: Workspace, like: da.Array, handles: list[Handle]) -> Any:
+    """One array again: NumPy's if its blocks are in this process, else Dask's."""
+    is_here = isinstance(handles[0], np.ndarray)
+    grid = np.empty(like.numblocks, object)
+    shapes = itertools.product(*like.chunks)
+    for place, shape, handle in zip(np.ndindex(grid.shape), shapes, handles, strict=True):
+        grid[place] = (
+            handle if is_here else da.from_delayed(work.task(np.asarray, handle), shape, like.dtype)
+        )
+    return np.block(grid.tolist()) if is_here else da.block(grid.tolist())
 
 
-def _digest(block: np.ndarray) -> np.ndarray:
-    digest = hashlib.sha256(np.ascontiguousarray(block).data).hexdigest()
-    return np.full((1,) * block.ndim, digest, "S64")
+def _digest(block: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(block).data).hexdigest()
 
 
 def _labels(field: Field) -> str:

@@ -31,13 +31,13 @@ def _number(text: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise ValueError(f"{text!r} is not a number.")
+        raise click.BadParameter(f"{text!r} is not a number.")
     return number
 
 
 def _count(text: str) -> int:
     if (number := _number(text)) < 1 or number % 1:
-        raise ValueError(f"{text!r} is not a whole number of at least 1.")
+        raise click.BadParameter(f"{text!r} is not a whole number of at least 1.")
     return int(number)
 
 
@@ -61,7 +61,7 @@ def _quantiles(text: str) -> int | list[float]:
 def _label(text: str) -> tuple[str, str]:
     dim, equals, label = text.partition("=")
     if not equals:
-        raise ValueError(f"{text!r} is not of the form level=500.")
+        raise click.BadParameter(f"{text!r} is not of the form level=500.")
     return dim.strip(), label.strip()
 
 
@@ -119,14 +119,13 @@ def setting_options(command: Callable[..., None]) -> Callable[..., None]:
             "one": {},
             "pair": {"nargs": 2},
             "many": {"multiple": True},
-            "flag": {"is_flag": True, "default": None},
+            "flag": {"is_flag": True, "default": None, "type": None},
         }
         command = click.option(
             flag_of(name),
-            type=setting.kind,
             metavar=setting.metavar,
             help=scope + setting.help,
-            **forms[setting.form],
+            **{"type": setting.kind} | forms[setting.form],
         )(command)
     return command
 
