@@ -156,7 +156,7 @@ def test_units_order_and_blocks_do_not_matter(rain, in_blocks, dtype, tolerance)
 
 
 def test_cells_without_area_are_fitted_but_have_no_say(planted):
-    field, modes = planted("gaussian")
+    field = planted("gaussian")[0]
     area = xr.DataArray(np.arange(600) >= 50, dims="cell").astype(float)
     result = sp.quantile_pca(field, 3, area=area)
     np.testing.assert_allclose(

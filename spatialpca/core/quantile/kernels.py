@@ -203,12 +203,19 @@ def sample_moments(values: Array, area: Array, low: Array, high: Array, sums: Ar
 
 @kernel(fastmath=FAST)
 def residual_sums(
-    residuals: Array, area: Array, bound: Array, votes: Array, by_cell: Array, by_sample: Array
+    residuals: Array,
+    area: Array,
+    far: Array,
+    bound: Array,
+    votes: Array,
+    by_cell: Array,
+    by_sample: Array,
 ) -> None:
     """Sums of residuals, in double precision, where the square of a fill value has room.
 
     ``by_cell`` gains the count and the squares, and over the voters the count, sum and squares
-    of the residuals clipped at ``bound``. ``by_sample`` gets the squares by area, and the area.
+    of the residuals within ``far``, clipped at ``bound``. ``by_sample`` gets the squares by area,
+    and the area.
     """
     present, squares, count, first, second = (
         by_cell[0],
@@ -228,8 +235,10 @@ def residual_sums(
             present[i] += here
             squares[i] += r * r
         for i in range(row.size):
-            clipped = min(max(np.float64(row[i]), -bound[i]), bound[i]) if row[i] == row[i] else 0.0
-            count[i] += vote if row[i] == row[i] else 0.0
+            clipped = min(max(np.float64(row[i]), -bound[i]), bound[i])
+            counts = abs(row[i]) < far[i]
+            clipped = clipped if counts else 0.0
+            count[i] += vote if counts else 0.0
             first[i] += vote * clipped
             second[i] += vote * clipped * clipped
         by_sample[0, j], by_sample[1, j] = total, covered

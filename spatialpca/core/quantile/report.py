@@ -12,7 +12,7 @@ from ..maps import robust_regression
 from .cells import Arrays, Loss, deviations, residuals
 from .descent import Point, Problem, principal_mixing
 from .model import warn_of_unusable
-from .scores import best_scores
+from .scores import SINGLE_PRECISION_SMOOTHING, Solution, best_scores
 from .start import Cells
 
 WINSOR = 2.0  # times the start's clip, or 5 robust scales
@@ -29,11 +29,8 @@ def report(
     more: dict[str, Extra],
 ) -> Fit:
     work, matrix, unit = problem.work, problem.matrix, cells.unit
-    solution = best_scores(problem, point.modes.handles, point.gram, point.scores)
+    solution, mean = _final_scores(problem, point)
     votes = problem.votes * ~solution.unusable
-    mean = np.average(solution.scores, axis=0, weights=votes)
-    if matrix.has_gaps:  # the centre is about to move to the mean, and gaps pull towards it
-        solution = best_scores(problem, point.modes.handles, point.gram, solution.scores, mean)
     bound = np.maximum(WINSOR * cells.clip / unit, 5 * noise)
     each = [problem.fixed, point.modes.handles, matrix.split(bound)]
     tasks = matrix.tasks(work, _summarise, solution.scores, tuple(problem.loss), votes, each=each)
@@ -79,6 +76,18 @@ def report(
     )
 
 
+def _final_scores(problem: Problem, point: Point) -> tuple[Solution, np.ndarray]:
+    """The scores that ``project`` will find, and their mean, which is to join the centre."""
+    modes = point.modes.handles
+    solution = best_scores(problem, modes, point.gram, point.scores)
+    mean = np.average(solution.scores, axis=0, weights=problem.votes * ~solution.unusable)
+    if problem.matrix.has_gaps or problem.loss.corner < SINGLE_PRECISION_SMOOTHING:
+        # Here a sample's loss can be nearly flat, so go the very way that a projection goes.
+        start = np.tile(mean, (len(point.scores), 1))
+        solution = best_scores(problem, modes, point.gram, start, origin=mean)
+    return solution, mean
+
+
 def _mapped(problem: Problem, voters: np.ndarray) -> Matrix:
     """The values behind the maps. One fill value shifts its whole month in anomalies."""
     work, matrix = problem.work, problem.matrix
@@ -106,7 +115,7 @@ def _summarise(
 
     left = residuals(block, fixed, modes, scores, Loss(*loss))
     by_cell, by_sample = np.zeros((5, block.shape[1])), np.empty((2, len(block)))
-    residual_sums(left, fixed[2].copy(), bound.copy(), votes.copy(), by_cell, by_sample)
+    residual_sums(left, *map(np.copy, (fixed[2], fixed[1], bound, votes)), by_cell, by_sample)
     present, squares, count, first, second = by_cell
     variance = (second - first**2 / count.clip(1)).clip(0) / (count - 1).clip(1)
     cell_score = np.sqrt(squares / present)

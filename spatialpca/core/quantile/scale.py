@@ -55,7 +55,7 @@ def settle(cells: Spread, area: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def far_limits(cells: Spread, area: np.ndarray, typical: float) -> np.ndarray:
-    """For each cell, the distance from the centre beyond which a value is taken for a fill value."""
+    """Each cell's distance from its centre beyond which a value is taken for a fill value."""
     return FAR * np.maximum(cells.large, max(pooled(cells.large, area), typical))
 
 

@@ -47,17 +47,18 @@ def best_scores(
     pull, totals = evaluate(scores)
     inverses = metric / mean_stiffness(totals)[:, None, None]
     unusable = ~totals.any(axis=1)
+    tolerance = min(TOLERANCE, 0.01 * problem.loss.corner)
     rounding = TOLERANCE * min(problem.loss.corner / SINGLE_PRECISION_SMOOTHING, 1)
     search = _Search(len(scores))
-    with work.progress.converging("Finding scores", TOLERANCE) as report:
+    with work.progress.converging("Finding scores", tolerance) as report:
         for _ in range(MAX_PASSES):
             direction = np.einsum("jab,jb->ja", inverses, pull)
             step = search.length[:, None] * direction
-            sizes = _lengths(scores, gram)
+            sizes = _lengths(scores - origin, gram)
             sizes = np.maximum(sizes, np.mean(sizes)) + 1e-100
             errors = _lengths(step, gram) / sizes
             # A search that is still lengthening its step has not arrived, however short it is.
-            active = (errors > TOLERANCE) | ((search.low > 0) & np.isinf(search.high))
+            active = (errors > tolerance) | ((search.low > 0) & np.isinf(search.high))
             active &= _lengths(pull, metric) > rounding * sizes
             report(min(errors.max(), 1.0))
             if not active.any():
