@@ -24,6 +24,7 @@ from .common import check_count, check_limits, check_n_nonzero, finish, open_che
 
 SOLVERS = ("exact", "sampled")
 TOLERANCES = (1e-6, 0.5)
+ROUNDING = 1.5e-7  # of an eigenvalue from float32 tiles, relative to the first
 
 
 def kendall_pca(
@@ -81,7 +82,19 @@ def kendall_pca(
         check_limits(prepared.matrix, n_modes, counts)
         open_checkpoint(work, prepared.matrix, "kendall", settings)
         found = fit(work, prepared.matrix, n_modes, counts=counts, announce=warn, **options)
+        if counts is None:
+            _check_rank(found.eigenvalues)
         return finish("kendall", settings, prepared, found)
+
+
+def _check_rank(eigenvalues: np.ndarray) -> None:
+    """R may have negative eigenvalues, but those that are rounding error have no modes."""
+    empty = np.flatnonzero(np.abs(eigenvalues) <= ROUNDING * eigenvalues[0])
+    if len(empty):
+        raise ValueError(
+            f"n_modes={len(eigenvalues)} is more than the data hold: at most {empty[0]}, "
+            "after which the eigenvalues are zero"
+        )
 
 
 def _check_tolerance(tolerance: Any) -> float | None:

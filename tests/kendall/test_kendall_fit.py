@@ -193,7 +193,7 @@ def test_a_fit_without_room_is_refused_with_the_sizes(monkeypatch):
         ({"tolerance": np.nan}, ValueError, "got nan"),
         ({"tolerance": "low"}, TypeError, "a number"),
         ({"n_nonzero": 13}, ValueError, "12 usable cells"),
-        ({"prewhiten": True, "dim": ["lat", "time"]}, ValueError, "a break before each"),
+        ({"prewhiten": True, "dim": ["lat", "time"]}, ValueError, "0 follow another"),
     ],
 )
 def test_bad_options_are_named(options, error, message):
@@ -202,3 +202,11 @@ def test_bad_options_are_named(options, error, message):
         field = xr.DataArray(field.values.reshape(1, 20, 12), dims=field.dims)
     with pytest.raises(error, match=message):
         sp.kendall_pca(field, 2, **options)
+
+
+@pytest.mark.parametrize("d", [30, 900])
+def test_copies_of_two_series_hold_two_modes(d):
+    field = as_field(np.tile(make_values(20, 2), d // 2), 3)
+    assert sp.kendall_pca(field, 2).converged
+    with pytest.raises(ValueError, match=r"n_modes=3 .* at most 2"):
+        sp.kendall_pca(field, 3)

@@ -1,7 +1,7 @@
 """Modes of grids too large for every pair of cells.
 
 R = (pi/2) T + E. The products with T and with E's diagonal are exact. The rest of E is small, and
-its product is estimated from a stratified sample of exact columns, which is doubled until
+its product is estimated from a stratified sample of exact columns, which grows until
 independent exact rows show a small enough residual.
 """
 
@@ -22,7 +22,8 @@ TOLERANCE = 0.01
 FIRST_COLUMNS = 256
 TEST_ROWS = 256
 SPARE_VECTORS = 6
-BYTES_PER_VECTOR_ENTRY = 4 * (2 * BASIS_BLOCKS + 5)  # the basis, its products and temporaries
+CONTROLS = 16  # EOFs of the ranks
+BYTES_PER_VECTOR_ENTRY = 4 * (2 * BASIS_BLOCKS + 6)  # the basis, its products and temporaries
 ITERATION_SHARE = 0.25  # of the tolerance; the rest is left to the sampling error
 DIAGONAL = 1 - np.pi / 2  # of E
 
@@ -62,6 +63,7 @@ def eigenpairs(
 ) -> tuple[Eigenpairs, int] | None:
     """The modes and the number of columns; None if every pair is the cheaper way to them."""
     vectors = rank_eofs(work, ranked, block_size(n_modes))
+    controls = vectors[:, :CONTROLS]
     test_shares = stratified(ranked.canonical, TEST_ROWS, seed=1)
     rows = _exact_columns(work, ranked, np.flatnonzero(test_shares), Form.SINE, "rows")
     columns: list[Batch] = []
@@ -70,7 +72,7 @@ def eigenpairs(
         earlier, shares = shares, stratified(ranked.canonical, count, seed=0)
         new = np.flatnonzero((shares > 0) & (earlier == 0))
         columns += _exact_columns(work, ranked, new, Form.REMAINDER, f"columns-{count}")
-        multiply = _operator(work, ranked, columns, shares)
+        multiply = _operator(work, ranked, columns, shares, controls)
         pairs = arnoldi_eigenpairs(
             work, multiply, vectors, n_modes, ITERATION_SHARE * tolerance, f"basis-{count}"
         )
@@ -79,9 +81,7 @@ def eigenpairs(
         residual = _residual(work, ranked, rows, test_shares, values, modes)
         if residual <= tolerance:
             return Eigenpairs(values, _orthonormal(modes), residual, passes), count
-        # The error falls as the root of the count, so the doublings that are surely needed are
-        # made at once.
-        count *= 2 ** int(np.clip(np.log2((residual / tolerance) ** 2), 1, 30))
+        count *= 4 if residual > 2 * tolerance else 2  # the error falls as the root, or faster
     return None
 
 
@@ -98,22 +98,32 @@ def _exact_columns(
 
 
 def _operator(
-    work: Workspace, ranked: Ranked, columns: list[Batch], shares: np.ndarray
+    work: Workspace, ranked: Ranked, columns: list[Batch], shares: np.ndarray, controls: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
-    # A sampled cell's own column holds its diagonal entry, which is applied exactly instead.
-    diagonal = (DIAGONAL * (1 - shares) * ranked.weights)[:, None].astype(np.float32)
-    factors = (shares * ranked.weights)[:, None].astype(np.float32)
+    """The estimate of W R W, as a product with (d, b) float32 vectors.
+
+    The columns' coefficients are corrected by regression, so that the sample gives the exact sums
+    of a vector against the `controls`. That removes the error in the part of E which follows them.
+    """
+    cells = np.concatenate([batch.cells for batch in columns])
+    ends = np.cumsum([len(batch.cells) for batch in columns])
+    weights = ranked.weights[:, None].astype(np.float32)
+    expanded = controls[cells] * shares[cells, None]
+    correction = expanded @ np.linalg.pinv(controls[cells].T @ expanded, rcond=1e-4)
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
+        missed = controls.T @ vectors - expanded.T @ vectors[cells]
+        coefficients = (vectors[cells] * shares[cells, None] + correction @ missed) * weights[cells]
         products = signs.multiply(work, ranked, ranked.weighted(vectors))
         products *= np.pi / 2
-        products += diagonal * vectors
-        for cells, tiles in columns:
-            sampled = vectors[cells] * factors[cells]
-            terms = work.compute([work.task(np.matmul, tile, sampled) for tile in tiles], "Columns")
-            for panel, term in zip(ranked.slices, terms, strict=True):
+        products += DIAGONAL * weights * vectors
+        products[cells] -= DIAGONAL * coefficients  # the columns hold their diagonal entries too
+        parts = np.split(coefficients.astype(np.float32), ends[:-1])
+        for batch, part in zip(columns, parts, strict=True):
+            tasks = [work.task(np.matmul, tile, part) for tile in batch.tiles]
+            for panel, term in zip(ranked.slices, work.compute(tasks, "Columns"), strict=True):
                 products[panel] += term
-        products *= ranked.weights[:, None]
+        products *= weights
         return products
 
     return multiply

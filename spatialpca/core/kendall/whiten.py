@@ -15,10 +15,10 @@ DECIMALS = 6  # of the coefficient, so that the order of a sum cannot reorder an
 
 def prewhitened(work: Workspace, matrix: Matrix) -> tuple[Matrix, float]:
     """The lazy matrix of innovations, and the pooled coefficient."""
-    if not matrix.follows.any():
+    if np.bincount(matrix.groups[matrix.follows]).max(initial=0) < 2:
         raise ValueError(
-            "prewhiten=True needs samples one time step apart, but there is a break "
-            f"before each of the {matrix.n_samples}"
+            "prewhiten=True needs two comparable samples that each follow another by one time "
+            f"step; of the {matrix.n_samples} samples, {matrix.follows.sum()} follow another"
         )
     shared = (matrix.groups, matrix.follows)
     tasks = matrix.tasks(work, _lagged_sums, *shared, each=[matrix.block_areas])
