@@ -3,6 +3,7 @@
 A block's ``fixed`` arrays are its (base, far, area), and its ``modes`` are (centre offsets and
 loadings stacked, the same one step earlier). Fitted numbers are in the working unit, the field's
 robust scale, and are not weighted by area, so that cells without area get loadings too.
+``Loss`` and ``Move`` travel as plain tuples, whose arrays a cluster is sent only once.
 """
 
 from typing import NamedTuple
@@ -40,14 +41,15 @@ def step(
     modes: Arrays,
     scores: np.ndarray,
     metric: np.ndarray,
-    loss: Loss,
-    move: Move,
+    loss: tuple,
+    move: tuple,
 ) -> tuple[Arrays, tuple]:
     """Regress each cell's pseudo-data on the scores; then take the new residuals' pull on those.
 
     Returns the new ``modes``, and the sums of ``pulls`` with the loadings' Gram matrix and the
     inner products of the correction to the fit and the fit's motion before it.
     """
+    loss, move = Loss(*loss), Move(*move)
     current, earlier = modes
     count, area = scores.shape[1], fixed[2]
     motion = current - earlier
@@ -70,7 +72,7 @@ def pulls(
     modes: Arrays,
     scores: np.ndarray,
     metric: np.ndarray,
-    loss: Loss,
+    loss: tuple,
 ) -> Arrays:
     """The (n, k) pull on the scores, and the (n, 3) totals of ``sum_over_cells``.
 
@@ -81,7 +83,7 @@ def pulls(
     real, loadings = modes[0].dtype, modes[0][-scores.shape[1] :]
     leverage = np.einsum("ki,ki->i", metric.astype(real) @ loadings, loadings)
     pull, totals = np.zeros(scores.shape), np.zeros((len(block), 3))
-    common = _kernel_arguments(block, fixed, modes[0], scores, loss)
+    common = _kernel_arguments(block, fixed, modes[0], scores, Loss(*loss))
     sum_over_cells(*common, fixed[2].astype(real), leverage, pull, totals)
     return pull, totals
 

@@ -82,7 +82,7 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     move = Move(votes, pace.momentum, pace.brake, problem.threshold, problem.keep_zeros)
     restrained = problem.loss._replace(restraint=RESTRAINT * min(problem.loss.corner, 1))
     shared = (ahead, inverse(point.gram), tuple(restrained), tuple(move))
-    tasks = matrix.tasks(work, _block_step, *shared, each=[problem.fixed, point.modes.handles])
+    tasks = matrix.tasks(work, cells.step, *shared, each=[problem.fixed, point.modes.handles])
     modes, sums = work.keep_and_total(tasks, modes_bytes(matrix, len(point.gram)), "Step")
     pull, totals, gram, products = sums
     change = _score_change(problem, ahead, pull, totals, gram) / pace.brake
@@ -95,11 +95,6 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     loss = votes @ totals[:, 2] / (votes.sum() * matrix.area.sum())
     stepped = Point(scores, modes, gram, np.append(point.losses, loss), totals[:, 2])
     return stepped, _next(pace, products, error)
-
-
-def _block_step(block: np.ndarray, *arguments: tuple) -> tuple:
-    *arrays, loss, move = arguments
-    return cells.step(block, *arrays, Loss(*loss), Move(*move))
 
 
 def _score_change(
@@ -162,7 +157,7 @@ def without_group_means(scores: np.ndarray, groups: np.ndarray, votes: np.ndarra
 
 def principal_mixing(scores: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that turns loadings into the fit's principal axes, and their sums of squares."""
-    triangle = np.linalg.qr(scores, mode="r")
+    triangle = np.linalg.qr(scores).R
     strengths, turn = np.linalg.eigh(triangle @ gram @ triangle.T)
     require_modes(len(gram), strengths)
     return (turn.T @ triangle / np.sqrt(strengths)[:, None])[::-1], strengths[::-1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..blocks import Matrix
-from ..fit import Fit
+from ..fit import Extra, Fit
 from ..work import Workspace
 from . import small, sparse, start
 from .cells import Loss
@@ -38,7 +38,8 @@ class Settings:
 
 def fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
     if small.is_small(work, matrix):
-        with small.Immediate() as immediate:
+        with small.Immediate(in_task=True) as immediate:
+            immediate.progress = work.progress
             return _fit(immediate, small.as_one_block(work, matrix), settings)
     return _fit(work, matrix, settings)
 
@@ -54,7 +55,8 @@ def _fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
         smoothing = best_smoothing(problem, point, noise)
     point = _sharpen(problem, point, noise, smoothing, settings)
     problem = problem.at_corner(smoothing * noise)
-    penalty, extras = settings.penalty, {}
+    penalty = settings.penalty
+    extras: dict[str, Extra] = {}
     if isinstance(penalty, str):
         penalty, extras = sparse.cross_validate(problem, point, noise)
     if penalty:
@@ -78,6 +80,8 @@ def _begin(
 
 def _find_noise(problem: Problem, point: Point, settings: Settings) -> tuple[Point, float]:
     """Shrink the corner from the field's scale to the residuals', whatever the smoothing."""
+    if settings.n_modes >= min(problem.matrix.n_cells, problem.matrix.n_samples - 1):
+        return point, 1.0  # the modes leave no residual to measure
     corner, stage = 1.0, 0
     while True:
         point = _roughly(problem.at_corner(corner), point, settings, f"noise-{stage}")

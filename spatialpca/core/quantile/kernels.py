@@ -20,7 +20,7 @@ from ..compiled import kernel
 
 # Sums may be reordered, so that they vectorise. NaN keeps its meaning: it marks gaps.
 FAST = {"reassoc", "contract", "nsz"}
-TILE_ROWS, TILE_CELLS = 32, 512
+TILE_ROWS, TILE_CELLS = 16, 2048
 USUAL_SHARE = 0.1  # of `far`, so twice the third largest deviation
 
 Array = np.ndarray

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..work import Handle
 from . import cells
-from .cells import Loss, inverse
+from .cells import inverse
 from .descent import Problem, mean_stiffness
 
 TOLERANCE = 2e-7  # of a typical sample's fit
@@ -37,7 +37,7 @@ def best_scores(
 
     def evaluate(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         each = [problem.fixed, modes]
-        tasks = matrix.tasks(work, _block_pulls, scores, metric, tuple(problem.loss), each=each)
+        tasks = matrix.tasks(work, cells.pulls, scores, metric, tuple(problem.loss), each=each)
         pull, totals = work.total(tasks, "Pass")
         missing = (1 - totals[:, 1] / len(gram) - 1e-4).clip(0)
         hold = GAP_WEIGHT * min(problem.loss.corner, 1) * missing
@@ -46,7 +46,7 @@ def best_scores(
     scores = start.copy()
     pull, totals = evaluate(scores)
     inverses = metric / mean_stiffness(totals)[:, None, None]
-    unusable = ~totals.any(axis=1)
+    unusable = totals.sum(axis=1) == 0
     tolerance = min(TOLERANCE, 0.01 * problem.loss.corner)
     rounding = TOLERANCE * min(problem.loss.corner / SINGLE_PRECISION_SMOOTHING, 1)
     search = _Search(len(scores))
@@ -99,11 +99,6 @@ def _updated(inverses: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.n
     cross = scaled[:, :, None] * mapped[:, None, :]
     own = step + scaled * _dots(change, mapped)[:, None]
     return inverses - cross - cross.transpose(0, 2, 1) + scaled[:, :, None] * own[:, None, :]
-
-
-def _block_pulls(block: np.ndarray, *arguments: tuple) -> tuple:
-    *arrays, loss = arguments
-    return cells.pulls(block, *arrays, Loss(*loss))
 
 
 def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:

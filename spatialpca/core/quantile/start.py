@@ -36,8 +36,8 @@ def survey_cells(work: Workspace, matrix: Matrix) -> Cells:
     if not unit:
         raise ValueError("the field does not vary within its seasons in any cell that has an area")
     far = scale.far_limits(spread, matrix.area, unit)
-    parts = zip(surveys.handles, matrix.split(far / unit), matrix.block_areas, strict=True)
-    fixed = work.keep([work.task(_fixed, *part) for part in parts], nbytes, "Finding scales")
+    blocks = zip(surveys.handles, matrix.split(far / unit), matrix.block_areas, strict=True)
+    fixed = work.keep([work.task(_fixed, *own) for own in blocks], nbytes, "Finding scales")
     work.drop(surveys)
     limits = middle + DENSITY_CLIP * np.stack([-scales, scales])
     return Cells(unit, fixed.handles, CLIP * scales, far, limits)
