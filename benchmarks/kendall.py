@@ -19,7 +19,7 @@ from .harness import best_time, print_table
 from .memory import measure
 
 FLOORS = {12: 200, 100: 100, 540: 30, 2000: 12, 16_000: 12}
-SAMPLES = (12, 30, 100, 250, 540, 1000, 2000, 4000, 8000, 16_000)
+SAMPLES = (12, 30, 100, 250, 540, 1000, 2000, 5000, 16_000)
 COR_FK = """
 arguments <- commandArgs(TRUE)
 x <- matrix(readBin(arguments[1], "double", 1e7), as.integer(arguments[2]))
@@ -58,7 +58,7 @@ def cor_fk(field):
 
 def kernel_rows():
     for n in SAMPLES:
-        n_cells = int(min(np.sqrt(4e8 / tau.rough_nanoseconds(Groups(np.zeros(n)))), 6000))
+        n_cells = int(np.sqrt(3e8 / tau.rough_nanoseconds(Groups(np.zeros(n)))).clip(160, 5000))
         for tied in (True, False):
             field = make_field(n, n_cells, tied=tied)
             whole, peer = ours(field), cor_fk(field)
