@@ -10,14 +10,15 @@ import numpy as np
 import xarray as xr
 from dask import delayed
 
+from ..core.messages import warn
 from ..core.work import Workspace
 from ..fields.area import Area
 from ..fields.axes import find_dates
 from ..fields.cycle import PROBE_CELLS, check_cycle, resolve_cycle, sample_labels, spread_over
 from ..fields.dates import day_numbers
 from ..fields.layout import SINGLE, template
-from ..fields.prepare import prepare, warn
-from ..fields.source import Dim, as_array, clean_block, sample_dims, undetrended, variables_of
+from ..fields.prepare import prepare
+from ..fields.source import Dim, as_array, clean_block, sample_dims, tie_key, variables_of
 from ..result.label import fresh_coordinates
 from ..result.result import Result
 from .common import check_count, check_limits, check_n_nonzero, finish, open_checkpoint
@@ -135,13 +136,13 @@ def kendall_tau(
         groups_task = delayed(_detect_labels)(delayed(samples, traverse=False), probes)
     else:
         groups_task = delayed(labels)
-    if cycle is not None and (original := undetrended(field)) is not None:
+    if cycle is not None and (keys := tie_key(field)) is not None:
         dates = find_dates(samples)
         times = (
             np.arange(samples.size) if dates is None else spread_over(samples, day_numbers(dates))
         )
         shared = (None, samples.size, None, groups_task, delayed(times))
-        stacks = zip(blocks, _lazy_blocks(original, dims, edges, work.budget), strict=True)
+        stacks = zip(blocks, _lazy_blocks(keys, dims, edges, work.budget), strict=True)
         blocks = [delayed(clean_block)(delayed(np.concatenate)(s), *shared) for s in stacks]
     tasks = [
         delayed(lazy.rank_panel)(block, groups_task, first)

@@ -53,7 +53,7 @@ class LocalRunner:
             )
 
         # The scheduler is called directly, as dask.compute would add a millisecond to every step.
-        tasks = [t if isinstance(t, Delayed) else dask.delayed(t, traverse=False) for t in tasks]
+        tasks = [t if isinstance(t, Delayed) else dask.delayed(t) for t in tasks]
         layers = {name: layer for task in tasks for name, layer in task.dask.layers.items()}
         graph = {key: call for layer in layers.values() for key, call in layer.items()}
         run = partial(self._scheduler or dask.threaded.get, graph, [task.key for task in tasks])

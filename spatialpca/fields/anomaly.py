@@ -1,13 +1,13 @@
 """Departures from the mean annual cycle."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..core.messages import warn
 from .align import align_to_grid
-from .axes import UNDETRENDED, Field, find_dates, find_time, tidy
+from .axes import TIE_KEY, Field, find_dates, find_time, tidy
 from .chunks import samples_first
 from .climatology import Plan, remove_climatology
 from .dates import CYCLES, cycle_labels, date_parts, decimal_years, natural_cycle
@@ -51,7 +51,7 @@ def anomalies(
     Returns
     -------
     The anomalies, with the cycle in ``attrs["anomaly_cycle"]``. Detrended ones carry the input as
-    the coordinate ``undetrended``, by which the robust fits keep tied samples tied.
+    the coordinate ``tie_key``, by which the robust fits keep tied samples tied.
     """
     check_field(field)
     if reference is not None:
@@ -100,8 +100,8 @@ def _anomalies(
         deep=False, data=xr.Variable(series.dims, result).transpose(*field.dims).data
     )
     output.attrs = attrs_for_new_values(field) | {"anomaly_cycle": cycle or "none"}
-    if detrend and UNDETRENDED not in output.coords:
-        output.coords[UNDETRENDED] = xr.Variable(series.dims, values).transpose(*field.dims)
+    if detrend and TIE_KEY not in output.coords:
+        output.coords[TIE_KEY] = xr.Variable(series.dims, values).transpose(*field.dims)
     return output
 
 
@@ -112,7 +112,7 @@ def _reference_series(
     dates = require_dates(reference, "reference")
     units = [array.attrs.get("units") for array in (field, reference)]
     if all(units) and units[0] != units[1]:
-        warnings.warn(f"the field is in {units[0]!r}, but reference in {units[1]!r}", stacklevel=5)
+        warn(f"the field is in {units[0]!r}, but reference in {units[1]!r}")
     grid = field.isel({time: 0}, drop=True)
     own_time = find_time(reference)
     reference = align_to_grid(reference, grid, "reference", loose=True)
@@ -155,7 +155,7 @@ def _in_base_period(dates: np.ndarray, period: Any) -> np.ndarray:
         end is not None and last[0] > years.max()
     ):
         covered = describe_span(dates[chosen])
-        warnings.warn(f"the record covers only {covered} of base_period", stacklevel=6)
+        warn(f"the record covers only {covered} of base_period")
     return chosen
 
 
@@ -168,4 +168,4 @@ def _check_length(dates: np.ndarray, cycle: str | None) -> None:
         )
     if 2 * (counts == 1).sum() > counts.size:
         message = f"{(counts == 1).sum()} steps are the only sample of their calendar {cycle}"
-        warnings.warn(f"{message}, so their anomalies are zero", stacklevel=5)
+        warn(f"{message}, so their anomalies are zero")

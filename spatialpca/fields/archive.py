@@ -2,13 +2,13 @@
 
 import fnmatch
 import re
-import warnings
 from calendar import monthrange
 from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..core.messages import warn
 from .download import by_hand, cache_path, fetch, list_folder
 from .periods import period_limits
 
@@ -31,7 +31,7 @@ def files_for_period(pattern: str, opened: Any, start: Any, end: Any, refresh: b
         cause = f"the server has no file for {start or opened} to {end or 'today'}"
         raise FileNotFoundError(by_hand(names[0], cause))
     if holes := [names[i] for i in range(present[0], present[-1]) if not found[i]]:
-        warnings.warn(f"the archive lacks {len(holes)} files, such as {holes[0]}", stacklevel=3)
+        warn(f"the archive lacks {len(holes)} files, such as {holes[0]}")
     return [path for path in found if path]
 
 

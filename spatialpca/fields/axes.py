@@ -15,8 +15,8 @@ from .time_units import decode_times
 
 Field = TypeVar("Field", xr.DataArray, xr.Dataset)
 
-# The coordinate in which detrended anomalies carry their input; it is data, not an axis.
-UNDETRENDED = "undetrended"
+# A coordinate of anomalies that is equal where samples should be tied; it is data, not an axis.
+TIE_KEY = "tie_key"
 
 _TIME_NAMES = (
     *("time", "valid_time", "time_counter", "times", "t", "date", "dates", "datetime"),
@@ -107,7 +107,7 @@ def decode_dates(field: Field) -> Field:
 def coordinate_variables(field: xr.DataArray | xr.Dataset) -> Mapping[Hashable, xr.Variable]:
     """The coordinates that label the field, without the cost of making DataArrays."""
     coords = field.coords.variables
-    return {name: c for name, c in coords.items() if not str(name).startswith(UNDETRENDED)}
+    return {name: c for name, c in coords.items() if not str(name).startswith(TIE_KEY)}
 
 
 def holds_dates(variable: xr.Variable) -> bool:

@@ -184,7 +184,7 @@ def _in_two_passes(field: da.Array, reference: da.Array, plan: Plan) -> tuple[da
     chunks = (tuple(rows.stop - rows.start for _, rows, _ in pieces), *field.chunks[1:])
     return (
         passes.array("anomalies", anomalies, chunks, float_type(field.dtype)),
-        passes.array("undetrended", values, chunks, field.dtype),
+        passes.array("tie_key", values, chunks, field.dtype),
     )
 
 

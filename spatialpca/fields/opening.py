@@ -16,7 +16,7 @@ from dask.base import tokenize
 
 from .align import align_to_grid
 from .area import find_area, is_area
-from .axes import UNDETRENDED, decode_dates, find_dates, find_lat_lon, find_time, tidy
+from .axes import TIE_KEY, decode_dates, find_dates, find_lat_lon, find_time, tidy
 from .chunks import choose_chunks
 from .download import fetch
 from .periods import in_time_order
@@ -164,7 +164,7 @@ def _lazy(field: xr.DataArray, path: str) -> xr.DataArray:
     chunks = choose_chunks(field.sizes, field, find_time(field))
     # A store's chunks can change while its folder does not, so its tasks get new names.
     token = uuid.uuid4().hex if is_zarr_store(path) else tokenize(fingerprint(path))
-    large = {n: c for n, c in field.coords.variables.items() if str(n).startswith(UNDETRENDED)}
+    large = {n: c for n, c in field.coords.variables.items() if str(n).startswith(TIE_KEY)}
     stored = xr.Dataset({"values": field.variable.to_base_variable(), **large})
     lazy = stored.chunk(chunks, token=tokenize(token, field.name)).variables
     field = field.copy(deep=False, data=lazy["values"].data)

@@ -1,12 +1,12 @@
 """Choosing time steps by their dates, in any calendar."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..core.messages import warn
 from .align import as_indexer
 from .axes import Field, find_dates, find_time, tidy
 from .dates import Dates, date_parts, day_numbers
@@ -105,7 +105,7 @@ def in_time_order(field: xr.DataArray, where: str) -> xr.DataArray:
     if repeats.size:
         more = f" (and {repeats.size - 1} more)" if repeats.size > 1 else ""
         message = f"{where}: {describe_date(repeats[0])}{more} occurs twice; the first is kept"
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     is_tidy = np.array_equal(first, np.arange(dates.size))
     return field if is_tidy else field.isel({time: as_indexer(first)})
 

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from ..core.blocks import Matrix
-from ..core.messages import warn as warn
 from ..core.survey import varies_within_groups
 from ..core.work import Workspace
 from .area import Area, cell_areas, repeated_cells
@@ -143,7 +142,7 @@ def prepare(
         low=census.low[chosen] / divisor,
         high=census.high[chosen] / divisor,
         alongside=census.alongside if is_summed else None,
-        ties_restored=source.has_originals,
+        ties_restored=source.has_tie_keys,
     )
 
 
@@ -171,13 +170,13 @@ def build_matrix(
     samples, cells = layout.samples, layout.cells[chosen]
     rows = np.flatnonzero(census.sample_count)
     times = np.arange(samples.size)
-    if source.has_originals and (dates := find_dates(samples)) is not None:
+    if source.has_tie_keys and (dates := find_dates(samples)) is not None:
         times = spread_over(samples, day_numbers(dates))
     shared = (samples.size, rows if len(rows) < samples.size else None, labels, times)
     blocks, widths = [], [0]
     for block, own in zip(source.blocks, raw_matrix(source, layout).split(chosen), strict=True):
         if own.any():
-            is_clean = own.all() and len(rows) == samples.size and not source.has_originals
+            is_clean = own.all() and len(rows) == samples.size and not source.has_tie_keys
             columns = None if own.all() else own
             blocks.append(block if is_clean else work.task(clean_block, block, columns, *shared))
             widths.append(own.sum())

@@ -1,6 +1,5 @@
 """One map a year: the mean, sum, maximum or minimum over some months."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -9,7 +8,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from .axes import UNDETRENDED, Field, find_time, tidy
+from ..core.messages import warn
+from .axes import TIE_KEY, Field, find_time, tidy
 from .chunks import samples_first
 from .groups import Statistic, Steps, Summary, float_type, summaries, weighted_sum
 from .months import Seasons, find_seasons, parse_months
@@ -69,7 +69,7 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
     if seasons.broken_years:
         years = ", ".join(map(str, seasons.broken_years[:5]))
         count = len(seasons.broken_years)
-        warnings.warn(f"{count} seasons lack time steps, and are dropped: {years}", stacklevel=3)
+        warn(f"{count} seasons lack time steps, and are dropped: {years}")
 
     def reduced(variable: xr.DataArray, seasons: Seasons = seasons) -> xr.Variable:
         series = samples_first(variable, time)
@@ -77,13 +77,13 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
         return xr.Variable(series.dims, maps).transpose(*variable.dims)
 
     along = [name for name, c in field.coords.variables.items() if time in c.dims]
-    carried = {n: reduced(field[n]) for n in along if str(n).startswith(UNDETRENDED)}
+    carried = {n: reduced(field[n]) for n in along if str(n).startswith(TIE_KEY)}
     is_anomaly = "anomaly_cycle" in field.attrs or {"month", "dayofyear"} & set(field.coords)
     has_leap_days = seasons.leap_days[seasons.of_step >= 0].any()
     if is_anomaly and has_leap_days and how in ("mean", "sum") and not carried:
         # Anomalies of wholly dry seasons are equal but for the leap day, so that is left out.
         common = seasons._replace(weights=seasons.weights - seasons.leap_days)
-        carried[UNDETRENDED] = reduced(field, common)
+        carried[TIE_KEY] = reduced(field, common)
     attrs = attrs_for_new_values(field)
     attrs |= {"season_months": ",".join(map(str, months)), "season_statistic": how}
     attrs["seasons_dropped"] = seasons.n_dropped

@@ -11,7 +11,7 @@ import xarray as xr
 from ..core.staging import cut_into_blocks
 from ..core.survey import restore_ties
 from ..core.work import Handle, Kept, Workspace
-from .axes import UNDETRENDED, find_time, tidy
+from .axes import TIE_KEY, find_time, tidy
 from .chunks import samples_first
 from .layout import SINGLE
 
@@ -67,13 +67,13 @@ def sample_dims(variables: Mapping[str, xr.DataArray], dim: Dim) -> tuple[Hashab
 
 @dataclass
 class Source:
-    """Raw blocks of every variable. Detrended anomalies have their input's rows below their own."""
+    """Raw blocks of every variable. A field's tie keys are rows below its own."""
 
     blocks: list[Handle]
     cells: list[np.ndarray]
     kept: list[Kept]
     itemsize: int
-    has_originals: bool
+    has_tie_keys: bool
 
 
 def read_source(
@@ -87,9 +87,9 @@ def read_source(
     source, offset = Source([], [], [], 4, False), 0
     for name, variable in variables.items():
         array = as_array(variable, dims, work.budget)
-        if with_ties and (original := undetrended(variable, name)) is not None:
-            array = np.concatenate([array, as_array(original, dims, work.budget)])
-            source.has_originals = True
+        if with_ties and (keys := tie_key(variable, name)) is not None:
+            array = np.concatenate([array, as_array(keys, dims, work.budget)])
+            source.has_tie_keys = True
         cut = cut_into_blocks(work, array, read_once=read_once)
         source.blocks += cut.blocks
         source.cells += [cells + offset if offset else cells for cells in cut.cells]
@@ -99,9 +99,9 @@ def read_source(
     return source
 
 
-def undetrended(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | None:
-    """The values from before detrending, if ``anomalies`` left them on the field."""
-    for label in (f"{UNDETRENDED}_{name or variable.name}", UNDETRENDED):
+def tie_key(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | None:
+    """Values that are equal where samples should be tied, if the field carries them."""
+    for label in (f"{TIE_KEY}_{name or variable.name}", TIE_KEY):
         if label in variable.coords and set(variable[label].dims) == set(variable.dims):
             return variable[label].transpose(*variable.dims)
     return None
@@ -128,7 +128,7 @@ def clean_block(
 ) -> np.ndarray:
     """A raw block's chosen cells and rows (None for all), with ties restored."""
     chosen = raw if cells is None else raw.compress(cells, axis=1)
-    values, original = chosen[:n_samples], chosen[n_samples:]
-    if len(original):
-        values = restore_ties(values, original, groups, times)
+    values, keys = chosen[:n_samples], chosen[n_samples:]
+    if len(keys):
+        values = restore_ties(values, keys, groups, times)
     return values if rows is None else values.take(rows, axis=0)

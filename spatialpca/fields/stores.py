@@ -74,20 +74,27 @@ def open_netcdf(path: str) -> Iterator[netCDF4.Dataset]:
         yield file
 
 
-def read_strings(path: str) -> dict[str, xr.Variable]:
-    """A netCDF-4 file's text variables, such as ERA5's expver or the names of stations.
+def open_image(path: str) -> netCDF4.Dataset:
+    """The file as a memory map, which HDF5 takes for a file of its own.
 
-    HDF5 crashes after text is read through one of two handles on a file, and the caller may hold
-    another. So text is read from a memory map, which HDF5 takes for a file of its own.
+    HDF5 crashes after text is read through one of two handles on a file, and the user may hold
+    another.
     """
+    with NETCDF4_PYTHON_LOCK:
+        return netCDF4.Dataset("image", memory=np.memmap(path, mode="r").data)
+
+
+def read_strings(path: str) -> dict[str, xr.Variable]:
+    """A netCDF-4 file's text variables, such as ERA5's expver or the names of stations."""
     if _signature(path) != b"\x89HDF":
         return {}
     with open_netcdf(path) as file:
         names = [name for name, variable in file.variables.items() if variable.dtype is str]
     if not names:
         return {}
-    image = np.memmap(path, mode="r").data
-    with naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset("image", memory=image) as file:
+    with naming(path):
+        image = open_image(path)
+    with naming(path), NETCDF4_PYTHON_LOCK, image as file:
         return {
             name: xr.Variable(
                 file[name].dimensions, np.array(file[name][...], str), vars(file[name])

@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from .axes import UNDETRENDED, find_time
+from .axes import TIE_KEY, find_time
 
 _RANGE_ATTRS = ("actual_range", "valid_range", "valid_min", "valid_max", "unpacked_valid_range")
 _LABEL_ENCODING = ("cell_measures", "grid_mapping")
@@ -29,11 +29,11 @@ def bounds_names(dataset: xr.Dataset) -> set[str]:
 
 
 def own_variable(dataset: xr.Dataset, name: Any) -> xr.DataArray:
-    """One variable, with its own undetrended values and not the others'."""
-    field, own = dataset[name], f"{UNDETRENDED}_{name}"
-    others = [c for c in field.coords if str(c).startswith(f"{UNDETRENDED}_") and c != own]
+    """One variable, with its own tie_key values and not the others'."""
+    field, own = dataset[name], f"{TIE_KEY}_{name}"
+    others = [c for c in field.coords if str(c).startswith(f"{TIE_KEY}_") and c != own]
     field = field.drop_vars(others)
-    return field.rename({own: UNDETRENDED}) if own in field.coords else field
+    return field.rename({own: TIE_KEY}) if own in field.coords else field
 
 
 def map_variables(
@@ -50,8 +50,8 @@ def map_variables(
     chosen = [name for name, field in fields.items() if applies(field)] or list(fields)
     fields |= {name: function(fields[name]) for name in chosen}
     for name, field in fields.items():
-        if UNDETRENDED in field.coords:
-            fields[name] = field.rename({UNDETRENDED: f"{UNDETRENDED}_{name}"})
+        if TIE_KEY in field.coords:
+            fields[name] = field.rename({TIE_KEY: f"{TIE_KEY}_{name}"})
     return combine(list(fields.values())).assign_attrs(dataset.attrs)
 
 

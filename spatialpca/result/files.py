@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import xarray as xr
+from xarray.coders import CFTimedeltaCoder
 
+from ..fields.stores import open_image
+from ..fields.time_units import decode_times
 from .label import FORMAT_VERSION
 
 
@@ -55,15 +58,29 @@ def _holds_result(folder: Path) -> bool:
     return attributes.is_file() and b"spatialpca_format" in attributes.read_bytes()
 
 
+def _open(source: Path) -> xr.Dataset:
+    if source.is_dir():
+        return xr.open_dataset(source, engine="zarr", decode_cf=False)
+    return xr.open_dataset(xr.backends.NetCDF4DataStore(open_image(str(source))), decode_cf=False)
+
+
+def _decoded(raw: xr.Dataset) -> xr.Dataset:
+    """A time axis that could not be decoded for the fit stays numbers here too."""
+    dataset = xr.decode_cf(
+        raw, decode_times=False, decode_timedelta=CFTimedeltaCoder(decode_via_units=False)
+    )
+    dates = {name: decode_times(labels) for name, labels in dataset.coords.variables.items()}
+    return dataset.assign_coords({name: v for name, v in dates.items() if v is not None})
+
+
 def load_dataset(path: str | os.PathLike[str]) -> xr.Dataset:
     source = Path(path).expanduser()
     if not source.exists():
         raise FileNotFoundError(f"no result at {source}")
     try:
-        engine = "zarr" if source.is_dir() else "netcdf4"
-        with xr.open_dataset(source, engine=engine, decode_timedelta=None) as opened:
+        with _open(source) as opened:
             version = opened.attrs.get("spatialpca_format")
-            dataset = opened.load() if version == FORMAT_VERSION else None
+            dataset = _decoded(opened.load()) if version == FORMAT_VERSION else None
     except (OSError, ValueError) as error:
         raise OSError(f"cannot read {source} as a result: {error}") from error
     if version is None:

@@ -167,6 +167,8 @@ def test_demo_finds_the_true_modes(cli, tmp_path):
     [
         "cmap_global_climatology.nc --variable precip",
         "gpcp_global_daily_2011-06.nc",
+        "cmap_western_us_monthly.nc --anomalies",
+        "ersst_global_monthly.nc --anomalies",
         "gpcp_australia_monthly.nc",
         "asia_jaso_precipitation.nc",
         "gpcc_africa_monthly.nc",
@@ -180,11 +182,13 @@ def test_demo_finds_the_true_modes(cli, tmp_path):
         "ahccd_stations.nc --variable pr",
     ],
 )
-def test_real_files_go_from_file_to_map(cli, data, tmp_path, source):
+@pytest.mark.parametrize("method", ["pca", "kendall", "quantile"])
+def test_real_files_go_from_file_to_map(cli, data, tmp_path, source, method):
     name, *flags = source.split()
-    done = cli("run", data / name, *flags, "--modes", 1, "--out", tmp_path)
+    done = cli("run", data / name, *flags, "--method", method, "--modes", 2, "--out", tmp_path)
     assert done.status == 0, done.errors
     result = sp.load_result(tmp_path / "eofs.nc")
+    assert result.converged
     np.testing.assert_allclose(pd.read_csv(tmp_path / "pcs.csv")["pc1"], result.pcs[:, 0])
     assert (tmp_path / "eofs.png").stat().st_size > 10_000
 

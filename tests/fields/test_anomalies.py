@@ -70,7 +70,7 @@ def test_detrending_is_least_squares_with_the_cycle():
         ok = ~np.isnan(series)
         fit = design @ np.linalg.lstsq(design[ok], series[ok])[0]
         assert_allclose(found, series - fit, atol=1e-9)
-    assert np.shares_memory(result.undetrended.values, field.values)
+    assert np.shares_memory(result.tie_key.values, field.values)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -165,7 +165,7 @@ def test_datasets_carry_each_variables_input():
     assert_array_equal(result.height, dataset.height)
     summer = sp.seasonal(sp.select_region(result, lon=(-50, 50)), "JJA")
     expected = sp.seasonal(sp.select_region(dataset, lon=(-50, 50)), "JJA")
-    assert_array_equal(summer.undetrended_b, expected.b)
+    assert_array_equal(summer.tie_key_b, expected.b)
     assert summer.a.attrs["anomaly_cycle"] == "none"
 
 

@@ -85,3 +85,18 @@ def test_other_files_are_refused_by_name(tmp_path):
         with pytest.raises((OSError, ValueError), match=message) as caught:
             sp.load_result(tmp_path / name)
         assert name in str(caught.value)
+
+
+def test_lead_times_and_a_second_open_handle(tmp_path):
+    field = (
+        planted(n=24)
+        .rename(time="lead")
+        .assign_coords(
+            lead=np.arange(24).astype("m8[D]").astype("m8[ns]"), row=("lat", list("abcdefghi"))
+        )
+    )
+    result = sp.pca(field, 2, dim="lead")
+    result.save(tmp_path / "eofs.nc")
+    with xr.open_dataset(tmp_path / "eofs.nc"):
+        for _ in range(3):
+            xr.testing.assert_identical(sp.load_result(tmp_path / "eofs.nc").pcs, result.pcs)
