@@ -10,6 +10,7 @@ from .cells import inverse
 from .descent import Problem, mean_stiffness
 
 TOLERANCE = 2e-7  # of a typical sample's fit
+PATIENCE = 50
 MAX_PASSES = 500
 SINGLE_PRECISION_SMOOTHING = 0.01  # a sharper corner is lost in the rounding of float32
 GAP_WEIGHT = 1e-3  # with which a gap holds the fit to the centre, lest a few values decide it
@@ -33,43 +34,54 @@ def best_scores(
     Each sample's loss is convex, so its slope alone guides the search. Unlike differences of the
     loss, that stays accurate in single precision. Gaps draw the scores weakly to ``origin``.
     """
-    work, matrix, metric = problem.work, problem.matrix, inverse(gram)
-
-    def evaluate(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        each = [problem.fixed, modes]
-        tasks = matrix.tasks(work, cells.pulls, scores, metric, tuple(problem.loss), each=each)
-        pull, totals = work.total(tasks, "Pass")
-        missing = (1 - totals[:, 1] / len(gram) - 1e-4).clip(0)
-        hold = GAP_WEIGHT * min(problem.loss.corner, 1) * missing
-        return pull - hold[:, None] * ((scores - origin) @ gram), totals
-
-    scores = start.copy()
-    pull, totals = evaluate(scores)
-    inverses = metric / mean_stiffness(totals)[:, None, None]
+    metric, scores, rows = inverse(gram), start.copy(), np.arange(len(start))
+    pull, totals = _pulls(problem, modes, gram, rows, scores, origin)
     unusable = totals.sum(axis=1) == 0
+    inverses = metric / mean_stiffness(totals)[:, None, None]
     tolerance = min(TOLERANCE, 0.01 * problem.loss.corner)
     rounding = TOLERANCE * min(problem.loss.corner / SINGLE_PRECISION_SMOOTHING, 1)
     search = _Search(len(scores))
-    with work.progress.converging("Finding scores", tolerance) as report:
-        for _ in range(MAX_PASSES):
-            direction = np.einsum("jab,jb->ja", inverses, pull)
-            step = search.length[:, None] * direction
+    with problem.work.progress.converging("Finding scores", tolerance) as report:
+        for done in range(MAX_PASSES):
+            step = search.length[rows, None] * np.einsum("jab,jb->ja", inverses[rows], pull[rows])
             sizes = _lengths(scores - origin, gram)
-            sizes = np.maximum(sizes, np.mean(sizes)) + 1e-100
+            sizes = np.maximum(sizes[rows], sizes.mean()) + 1e-100
             errors = _lengths(step, gram) / sizes
-            # A search that is still lengthening its step has not arrived, however short it is.
-            active = (errors > tolerance) | ((search.low > 0) & np.isinf(search.high))
-            active &= _lengths(pull, metric) > rounding * sizes
             report(min(errors.max(), 1.0))
-            if not active.any():
-                return Solution(scores, unusable, True)
-            tried, _ = evaluate(scores + step * active[:, None])
-            slope = _dots(tried, direction) / np.maximum(_dots(pull, direction), 1e-300)
-            keep = search.judge(slope, active)
-            inverses[keep] = _updated(inverses[keep], step[keep], (pull - tried)[keep])
-            scores = scores + step * keep[:, None]
-            pull[keep] = tried[keep]
-    return Solution(scores, unusable, False)
+            active = (errors > tolerance) | search.is_lengthening(rows)
+            if done >= PATIENCE:  # on a flat loss, rounding error alone keeps the steps long
+                active &= _lengths(pull[rows], metric) > rounding * sizes
+            rows, step = rows[active], step[active]
+            if not len(rows):
+                break
+            tried, _ = _pulls(problem, modes, gram, rows, scores[rows] + step, origin)
+            keep = search.judge(rows, _dots(tried, step) / _dots(pull[rows], step).clip(1e-300))
+            moved, step, tried = rows[keep], step[keep], tried[keep]
+            inverses[moved] = _updated(inverses[moved], step, pull[moved] - tried)
+            scores[moved] += step
+            pull[moved] = tried
+    return Solution(scores, unusable, converged=not len(rows))
+
+
+def _pulls(
+    problem: Problem,
+    modes: list[Handle],
+    gram: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    origin: np.ndarray | float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pull on the ``scores`` of some samples, and their totals."""
+    work, matrix, loss = problem.work, problem.matrix, problem.loss
+    if len(rows) < matrix.n_samples:
+        matrix = matrix.take_samples(work, rows)
+        loss = loss._replace(groups=loss.groups[rows], levels=loss.levels[rows])
+    each = [problem.fixed, modes]
+    tasks = matrix.tasks(work, cells.pulls, scores, inverse(gram), tuple(loss), each=each)
+    pull, totals = work.total(tasks, "Pass")
+    missing = (1 - totals[:, 1] / len(gram) - 1e-4).clip(0)
+    hold = GAP_WEIGHT * min(loss.corner, 1) * missing
+    return pull - hold[:, None] * ((scores - origin) @ gram), totals
 
 
 class _Search:
@@ -79,16 +91,19 @@ class _Search:
         self.length = np.ones(n_samples)
         self.low, self.high = np.zeros(n_samples), np.full(n_samples, np.inf)
 
-    def judge(self, slope: np.ndarray, active: np.ndarray) -> np.ndarray:
+    def is_lengthening(self, rows: np.ndarray) -> np.ndarray:
+        """Such a search has not arrived, however short its step is."""
+        return (self.low[rows] > 0) & np.isinf(self.high[rows])
+
+    def judge(self, rows: np.ndarray, slope: np.ndarray) -> np.ndarray:
         """Which steps to keep, given the slope at their ends as a share of that at their starts."""
-        short, long = active & (slope > 0.9), active & (slope < -0.3)
-        self.low[short], self.high[long] = self.length[short], self.length[long]
-        retry = np.where(np.isinf(self.high), 4 * self.low, (self.low + self.high) / 2)
-        first = long & (self.low == 0)
-        retry[first] = self.length[first] / np.minimum(1 - slope[first], 10)
-        keep = active & ~short & ~long
-        self.length = np.where(short | long, retry, np.where(keep, 1.0, self.length))
-        self.low[keep], self.high[keep] = 0.0, np.inf
+        short, long, length = slope > 0.9, slope < -0.3, self.length[rows]
+        keep = ~short & ~long
+        low = np.where(keep, 0.0, np.where(short, length, self.low[rows]))
+        high = np.where(keep, np.inf, np.where(long, length, self.high[rows]))
+        retry = np.where(np.isinf(high), 4 * low, (low + high) / 2)
+        retry = np.where(low == 0, length / (1 - slope).clip(1, 10), retry)
+        self.low[rows], self.high[rows], self.length[rows] = low, high, np.where(keep, 1.0, retry)
         return keep
 
 
