@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.utils import format_bytes
 from matplotlib.figure import Figure
 
 import spatialpca as sp
 
+from ..core.work import memory_budget
 from ..fields.archive import PLACEHOLDER
 from ..fields.axes import find_dates, find_time
 from ..fields.catalog import Catalog
@@ -32,6 +34,7 @@ PAPER_MONTHS = 8
 N_MODES = 4
 MOST_FOLDS = 12  # the paper's twelve years are held out one by one
 MOST_EXACT_CELLS = 20_000  # above it, the many Kendall fits take the sampled solver
+WORKING_COPIES = 8  # of the field, as its folds, reconstructions and errors
 STATISTICS = {"max": "maximum", "min": "minimum"}
 
 Bounds = tuple[float, float]
@@ -81,7 +84,7 @@ def precipitation(
 
     tables, drawn = [], dict[str, Figure]()
     for place, bounds in places.items():
-        part = (sp.select_region(field, **bounds) if bounds else field).compute()
+        part = _in_memory(sp.select_region(field, **bounds) if bounds else field)
         table, pictures = _compare(part, f"{subject}, {_place_name(place, bounds)}")
         tables.append(table.assign(region=place)[["region", *table]])
         drawn |= {f"precipitation_{place}_{kind}": figure for kind, figure in pictures.items()}
@@ -122,6 +125,16 @@ def _open(
         for year in range(years[0], years[1] + 1)
     ]
     return xr.concat(parts, find_time(parts[0]), join="exact", coords="minimal", compat="override")
+
+
+def _in_memory(field: xr.DataArray) -> xr.DataArray:
+    """Read the field once, for dozens of fits."""
+    if field.nbytes > (limit := memory_budget() // WORKING_COPIES):
+        raise MemoryError(
+            f"the field takes {format_bytes(field.nbytes)}, and this experiment can hold "
+            f"{format_bytes(limit)}; choose a season, region or period, or allow more memory"
+        )
+    return field.compute()
 
 
 def _compare(field: xr.DataArray, title: str) -> tuple[pd.DataFrame, dict[str, Figure]]:

@@ -72,3 +72,9 @@ def test_too_few_years_are_refused(tmp_path):
     sp.experiments.rain_like(years=3).field.to_netcdf(tmp_path / "short.nc")
     with pytest.raises(ValueError, match=r"at least 6 samples.*got 3"):
         precipitation(tmp_path / "short.nc", months=8)
+
+
+def test_a_field_too_large_to_hold_is_refused(tmp_path):
+    sp.experiments.rain_like().field.to_netcdf(tmp_path / "long.nc")
+    with sp.set_options(memory="4MB"), pytest.raises(MemoryError, match="choose a season"):
+        precipitation(tmp_path / "long.nc")
