@@ -96,13 +96,13 @@ def residuals(
     left = deviations(block, fixed[0], loss.groups).astype(real, copy=False)
     with np.errstate(over="ignore"):
         left /= loss.unit
-    left -= _by_sample(modes[0][:-count], loss.groups)
+    left -= by_sample(modes[0][:-count], loss.groups)
     left -= scores.astype(real) @ modes[0][-count:]
     return left
 
 
 def deviations(block: np.ndarray, base: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return block - _by_sample(base, groups)
+    return block - by_sample(base, groups)
 
 
 def inverse(gram: np.ndarray) -> np.ndarray:
@@ -110,7 +110,8 @@ def inverse(gram: np.ndarray) -> np.ndarray:
     return np.linalg.inv(gram + (1e-13 * gram.trace() + TINY) * np.eye(len(gram)))
 
 
-def _by_sample(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def by_sample(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """A row for each group, made to broadcast against the block."""
     return rows if len(rows) == 1 else rows[groups]
 
 

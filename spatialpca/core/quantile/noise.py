@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import scale
-from .cells import Arrays, Loss, deviations, residuals
+from .cells import Arrays, Loss, by_sample, residuals
 from .descent import Point, Problem
 
 OVERFIT = 2.5  # this loss fits noise with stronger modes than least squares does
@@ -28,7 +28,7 @@ def _spread(
 ) -> Arrays:
     left = residuals(block, fixed, modes, scores, Loss(*loss))
     # A dry value's residual shows how far the modes leak, not how noisy the rain is.
-    left *= deviations(block, fixed[0], loss[0]) != 0
+    left *= block != by_sample(fixed[0], loss[0])
     return tuple(scale.spread(left if votes.all() else left[votes > 0], trace=0.0))
 
 
@@ -60,7 +60,7 @@ def _psi_moments(
     named = Loss(*loss)
     left = residuals(block, fixed, modes, scores, named)
     slope = np.where(left > 0, named.levels[:, None], 1 - named.levels[:, None])
-    slope *= (deviations(block, fixed[0], named.groups) != 0) & ~np.isnan(left)
+    slope *= (block != by_sample(fixed[0], named.groups)) & ~np.isnan(left)
     size = np.abs(left, out=left)
     squares = [votes @ (slope * np.fmin(size, corner)) ** 2 @ fixed[2] for corner in corners]
     return np.array([squares, [votes @ (slope * (size < corner)) @ fixed[2] for corner in corners]])

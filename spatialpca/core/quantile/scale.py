@@ -30,7 +30,7 @@ def group_medians(block: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def spread(deviations: np.ndarray, trace: float = TRACE) -> Spread:
     """A plain median absolute deviation would be zero wherever half the values are dry."""
-    ordered, count = _sorted_cells(np.abs(deviations))
+    ordered, count = _sorted_rows(np.abs(deviations.T, order="C"))
     least = trace * _at(ordered, 4 * (count - 1) // 5)
     moving = np.count_nonzero(ordered > least[:, None], axis=1)
     usual = MEDIAN_TO_DEVIATION * _at(ordered, count - 1 - moving // 2).astype(np.float64)
@@ -60,17 +60,16 @@ def far_limits(cells: Spread, area: np.ndarray, typical: float) -> np.ndarray:
 
 
 def _medians(block: np.ndarray) -> np.ndarray:
-    ordered, count = _sorted_cells(block)
+    ordered, count = _sorted_rows(np.array(block.T, order="C"))
     return _at(ordered, (count - 1) // 2) / 2 + _at(ordered, count // 2) / 2
 
 
-def _sorted_cells(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each cell with its gaps last, and the number of values. Sorting beats selecting."""
-    ordered = np.array(block.T, order="C")
+def _sorted_rows(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort each cell's row in place, gaps last, and count its values. Sorting beats selecting."""
     ordered.sort(axis=1)
-    count = np.full(len(ordered), len(block))
+    count = np.full(len(ordered), ordered.shape[1])
     gappy = np.isnan(ordered[:, -1])
-    count[gappy] -= np.count_nonzero(np.isnan(ordered[gappy]), axis=1)
+    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=1)
     return ordered, count
 
 
