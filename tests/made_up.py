@@ -68,3 +68,10 @@ def assert_same_modes(result, expected, tolerance=1e-5, eigenvalues=True):
         np.testing.assert_allclose(result.eigenvalues, expected.eigenvalues, rtol=tolerance)
         scale = float(abs(expected.pcs).max())
         np.testing.assert_allclose(result.pcs, expected.pcs, atol=10 * tolerance * scale)
+
+
+def seasonally_dry():
+    rng = np.random.default_rng(3)
+    wet_chance = 0.35 + 0.33 * np.cos(2 * np.pi * np.arange(480) / 12)[:, None, None]
+    amounts = rng.gamma(0.8, 10 * wet_chance, (480, 10, 20))
+    return on_grid((amounts * (rng.random(amounts.shape) < wet_chance)).astype("float32"))

@@ -55,9 +55,9 @@ def reconstruction_error(
     Returns
     -------
     xarray.Dataset
-        ``rmse``, ``mae`` and ``check_loss`` over (method, n_modes), in the field's units.
+        ``rmse``, ``mae`` and ``check_loss`` over (analysis, n_modes), in the field's units.
         They are means by area, over the cells that every method uses. Pick a method
-        with ``.sel({"method": "pca"})``, since ``sel`` has a keyword of that name.
+        with ``.sel(analysis="pca")``.
     """
     if not isinstance(field, xr.DataArray):
         raise TypeError(f"field must be one xarray.DataArray; got {type(field).__name__}")
@@ -177,9 +177,9 @@ def _table(
     about = {} if units is None else {"units": str(units)}
     return xr.Dataset(
         {
-            name: (("method", "n_modes"), values, about | {"long_name": long_name})
+            name: (("analysis", "n_modes"), values, about | {"long_name": long_name})
             for name, (values, long_name) in errors.items()
         },
-        {"method": methods, "n_modes": np.arange(1, totals.shape[1] + 1)},
+        {"analysis": methods, "n_modes": np.arange(1, totals.shape[1] + 1)},
         {"holdout": holdout or "nothing"},
     )

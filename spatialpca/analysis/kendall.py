@@ -13,12 +13,11 @@ from dask import delayed
 from ..core.messages import warn
 from ..core.work import Workspace
 from ..fields.area import Area
-from ..fields.axes import find_dates
-from ..fields.cycle import PROBE_CELLS, check_cycle, resolve_cycle, sample_labels, spread_over
-from ..fields.dates import day_numbers
+from ..fields.cycle import PROBE_CELLS, check_cycle, resolve_cycle, sample_labels
 from ..fields.layout import SINGLE, template
 from ..fields.prepare import prepare
-from ..fields.source import Dim, as_array, clean_block, sample_dims, tie_key, variables_of
+from ..fields.source import Dim, as_array, sample_dims, tie_key, variables_of
+from ..fields.ties import sample_ties, tied_block
 from ..result.label import fresh_coordinates
 from ..result.result import Result
 from .common import check_count, check_limits, check_n_nonzero, finish, open_checkpoint
@@ -129,21 +128,19 @@ def kendall_tau(
     work, labels = Workspace(), _known_labels(samples, cycle)
     groups = ranks.Groups(np.zeros(samples.size) if labels is None else labels)
     edges = panels.panel_edges(groups, grid.size, work.slots, work.task_budget)
-    blocks = _lazy_blocks(field, dims, edges, work.budget)
+    blocks = _lazy_blocks(field, dims, edges)
     if labels is None:
         count = -(-PROBE_CELLS // len(blocks))
         probes = [delayed(_probe)(block, count) for block in blocks]
         groups_task = delayed(_detect_labels)(delayed(samples, traverse=False), probes)
     else:
         groups_task = delayed(labels)
-    if cycle is not None and (keys := tie_key(field)) is not None:
-        dates = find_dates(samples)
-        times = (
-            np.arange(samples.size) if dates is None else spread_over(samples, day_numbers(dates))
-        )
-        shared = (None, samples.size, None, groups_task, delayed(times))
-        stacks = zip(blocks, _lazy_blocks(keys, dims, edges, work.budget), strict=True)
-        blocks = [delayed(clean_block)(delayed(np.concatenate)(s), *shared) for s in stacks]
+    if cycle is not None:
+        if (keys := tie_key(field)) is not None:
+            stacks = zip(blocks, _lazy_blocks(keys, dims, edges), strict=True)
+            blocks = [delayed(np.concatenate)(stack) for stack in stacks]
+        times = delayed(sample_ties(samples, np.zeros(samples.size)).times)
+        blocks = [delayed(tied_block)(block, groups_task, times) for block in blocks]
     tasks = [
         delayed(lazy.rank_panel)(block, groups_task, first)
         for block, first in zip(blocks, edges.tolist(), strict=False)
@@ -180,13 +177,11 @@ def _detect_labels(samples: xr.DataArray, probes: list[np.ndarray]) -> np.ndarra
     return sample_labels(samples, cycle)
 
 
-def _lazy_blocks(
-    field: xr.DataArray, dims: Sequence[Hashable], edges: np.ndarray, budget: int
-) -> list[Any]:
+def _lazy_blocks(field: xr.DataArray, dims: Sequence[Hashable], edges: np.ndarray) -> list[Any]:
     """A task for all samples of each panel's cells."""
     if field.chunks is None and not field.variable._in_memory:
         field = field.chunk("auto")
-    array = as_array(field, dims, budget)
+    array = as_array(field, dims)
     array, widths = array.reshape(len(array), -1), tuple(np.diff(edges).tolist())
     if isinstance(array, da.Array):
         return array.rechunk((-1, widths)).to_delayed().ravel().tolist()

@@ -18,7 +18,7 @@ from ..fields.source import Dim
 from ..result.result import Result
 from .common import check_count, check_limits, check_n_nonzero, finish, open_checkpoint
 
-ROUNDING = 1e-13  # an eigenvalue below this share of the first is rounding error
+ROUNDING = 1e-13  # a variance below this share of the first is rounding error
 
 
 def pca(
@@ -84,7 +84,7 @@ def pca(
 
 
 def _check_rank(fit: Fit, n_modes: int) -> None:
-    held = np.count_nonzero(fit.eigenvalues > ROUNDING * fit.eigenvalues.max())
+    held = np.count_nonzero(fit.variance_fraction > ROUNDING * fit.variance_fraction.max())
     if held < n_modes:
         raise ValueError(
             f"n_modes={n_modes} is more than the data hold: at most {held}, "

@@ -14,10 +14,10 @@ from .covariance import leading_scores, weighted
 from .eigen import Eigenpairs
 from .work import Workspace
 
-FILL_MODES = 12
+FILL_MODES = 20
 SPARE_MODES = 6
 MAX_STEPS = 300
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4
 SMALLEST_RIDGE = 1e-6
 
 
@@ -30,43 +30,55 @@ class Filling(NamedTuple):
 
 def refill(work: Workspace, matrix: Matrix, n_modes: int, standardize: bool) -> Filling:
     limit = min(matrix.n_samples - 1, matrix.n_cells)
-    count = max(min(FILL_MODES, limit // 3), 1)
-    width = min(count + SPARE_MODES, limit)
+    count = max(min(FILL_MODES, 2 * limit // 3), 1)
     watched = min(n_modes, count)
 
-    def filled(pcs: np.ndarray, ridge: np.ndarray) -> Matrix:
+    def filled(vectors: np.ndarray, ridge: np.ndarray) -> Matrix:
+        pcs = np.ascontiguousarray(vectors[:, : len(ridge)])
         return replace(matrix, blocks=matrix.tasks(work, fill, pcs, ridge), has_gaps=False)
 
     if (state := work.load_state("refill")) is not None:
-        vectors, ridge, step = state[0], state[1], int(state[2])
+        vectors, ridge, noise, step = state[0], state[1], float(state[2]), int(state[3])
     else:
         with_means = filled(np.empty((matrix.n_samples, 0)), np.empty(0))
-        vectors = leading_scores(work, with_means, width, standardize, tolerance=1e-6).vectors
-        ridge, step = np.ones(count), 0
+        width = min(count + SPARE_MODES, limit)
+        start = leading_scores(work, with_means, width, standardize, tolerance=1e-6)
+        # Filling with means adds modes of its own. They die out if at first much counts as noise.
+        noise = 4 * float(start.values[count:].max(initial=0)) * (matrix.n_samples - 1)
+        vectors, ridge, step = (
+            start.vectors,
+            _ridge(start.values[:count] * (matrix.n_samples - 1), noise),
+            0,
+        )
     with work.progress.converging("Filling gaps", TOLERANCE) as report:
         while True:
-            current = filled(np.ascontiguousarray(vectors[:, :count]), ridge)
+            current = filled(vectors, ridge)
             tasks = current.tasks(work, _product, vectors, standardize, each=[matrix.block_areas])
             products, squares = work.total(tasks, "Pass")
             values, mixing = np.linalg.eigh(vectors.T @ products)
             values, mixing = values[::-1].clip(1e-300), mixing[:, ::-1]
             vectors, products = vectors @ mixing, products @ mixing
-            errors = np.linalg.norm(products - vectors * values, axis=0)[:watched]
-            # Each mode is shrunk by its share of noise, which stops weak ones from overfitting.
-            noise = max(squares - values[:count].sum(), 0) / max(limit - count, 1)
-            before, ridge = ridge, noise / (values[:count] - noise).clip(1e-3 * noise + 1e-300)
-            ridge = ridge.clip(SMALLEST_RIDGE)
-            drift = np.abs(1 / (1 + ridge) - 1 / (1 + before))[:watched].max()
-            error = max((errors / np.maximum(values[:watched], 1e-9 * values[0])).max(), drift)
+            # Real noise is not white, so its mean eigenvalue alone would understate it.
+            mean_rest = max(squares - values[:count].sum(), 0) / max(limit - count, 1)
+            noise = max(mean_rest, values[count:].max(initial=0) / 2, noise / 2)
+            before, ridge = ridge, _ridge(values[:count], noise)
+            residuals = np.linalg.norm(products - vectors * values, axis=0)
+            errors = (residuals / np.maximum(values, 1e-9 * values[0]))[:watched]
+            drifts = np.abs(1 / (1 + ridge) - 1 / (1 + before))[:watched]
+            error, step = max(errors.max(), drifts.max()), step + 1
             report(error)
-            step += 1
             if error <= TOLERANCE or step >= MAX_STEPS:
                 break
             vectors = np.linalg.svd(products, full_matrices=False)[0]
-            work.save_state("refill", (vectors, ridge, np.array(step)))
+            work.save_state("refill", (vectors, ridge, np.array(noise), np.array(step)))
     (variance,) = matrix.gather(work, matrix.tasks(work, _observed_variance), "Variances")
     pairs = Eigenpairs(values[:count], vectors[:, :count], error, step, bool(error <= TOLERANCE))
     return Filling(current.staged(work), pairs, ridge, variance)
+
+
+def _ridge(values: np.ndarray, noise: float) -> np.ndarray:
+    """Shrinks each mode by its share of noise, which stops weak ones from overfitting."""
+    return (noise / (values - noise).clip(1e-3 * noise + 1e-300)).clip(SMALLEST_RIDGE)
 
 
 def fill(block: np.ndarray, pcs: np.ndarray, ridge: np.ndarray) -> np.ndarray:

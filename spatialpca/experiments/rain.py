@@ -160,7 +160,7 @@ def _compare(field: xr.DataArray, title: str) -> tuple[pd.DataFrame, dict[str, F
     }
     columns = {f"{on}_{of}": errors[on][of].to_series() for of in ("rmse", "mae") for on in errors}
     cells = results["PCA"].parameters["n_cells"]
-    table = pd.DataFrame(columns).reset_index()
+    table = pd.DataFrame(columns).rename_axis(index={"analysis": "method"}).reset_index()
     table = table.assign(samples=len(names), cells=cells)
     label = with_units(field.name, field.attrs)
     return table, {

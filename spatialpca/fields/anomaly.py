@@ -99,7 +99,8 @@ def _anomalies(
     output = without_packing(field).copy(
         deep=False, data=xr.Variable(series.dims, result).transpose(*field.dims).data
     )
-    output.attrs = attrs_for_new_values(field) | {"anomaly_cycle": cycle or "none"}
+    removed = cycle or field.attrs.get("anomaly_cycle", "none")
+    output.attrs = attrs_for_new_values(field) | {"anomaly_cycle": removed}
     if detrend and TIE_KEY not in output.coords:
         output.coords[TIE_KEY] = xr.Variable(series.dims, values).transpose(*field.dims)
     return output

@@ -10,6 +10,10 @@ from .axes import find_dates, find_time
 from .dates import CYCLES, cycle_labels, date_parts, follows_previous, natural_cycle
 
 PROBE_CELLS = 256
+FEWEST_IN_A_GROUP = 3
+FEWEST_IF_WIDENED = 8
+OTHER_YEARS_RATIO = 8  # the most that a climatology from other years is taken to leave
+WIDER = {"month": ("season",), "season": ()}
 COARSER = {
     "hour": ("hour", "day", "dayofyear", "month", "season"),
     "day": ("day", "dayofyear", "month", "season"),
@@ -34,23 +38,40 @@ def resolve_cycle(
     """
     if cycle != "auto":
         return cycle
-    if (recorded := samples.attrs.get("anomaly_cycle")) is not None:
-        return recorded if recorded in CYCLES else None
+    recorded = samples.attrs.get("anomaly_cycle")
+    found = recorded if recorded in CYCLES else _detect(samples, probe)
+    if found is None or _is_well_filled(samples, found, FEWEST_IN_A_GROUP):
+        return found
+    # A short or thinned record has too few like samples to compare, so its groups are widened.
+    wider = WIDER.get(found, ("month", "season")) if find_dates(samples) is not None else ()
+    return next((name for name in wider if _is_well_filled(samples, name, FEWEST_IF_WIDENED)), None)
+
+
+def _is_well_filled(samples: xr.DataArray, cycle: str, fewest: int) -> bool:
+    if find_dates(samples) is None and (cycle != "month" or _month_numbers(samples) is None):
+        return True  # anomalies that have lost their dates are refused where labels are made
+    sizes = np.unique(sample_labels(samples, cycle), return_counts=True)[1]
+    return bool(sizes[sizes >= fewest].sum() >= 0.9 * samples.size)
+
+
+def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray]) -> str | None:
+    """The cycle of anomalies that were made elsewhere, by the surest sign that they show."""
     if not (candidates := _candidates(samples)):
         return None
     values = probe()
-    left_by_groupby = {
-        name: labels for name, labels in candidates.items() if name in samples.coords
-    }
-    for tried, is_sign in (
-        (candidates, lambda labels: _mean_ratio(values, labels) < 1e-3),
-        (left_by_groupby, lambda labels: _mean_ratio(values, labels) < 8),  # other years' climate
-        (candidates, lambda labels: _floor_moves(values, labels)),
-    ):
-        for name, labels in tried.items():
-            if is_sign(labels):
-                return name
-    return None
+    ratios = {name: _mean_ratio(values, labels) for name, labels in candidates.items()}
+    near_zero = [name for name in candidates if ratios[name] < OTHER_YEARS_RATIO]
+    found = [name for name in candidates if ratios[name] < 1e-3]
+    found = found or [name for name in near_zero if name in samples.coords]  # left by groupby
+    if found or not (values < 0).any():
+        return found[0] if found else None
+    dry = {name: _on_moving_floors(values, labels) for name, labels in candidates.items()}
+    if any(dry.values()):
+        return max(dry, key=dry.__getitem__)
+    # Skewed anomalies have means near zero, but medians that follow the calendar.
+    sides = np.sign(values - np.nanmedian(values, axis=0)) if near_zero else values
+    skewed = (n for n in near_zero if _mean_ratio(sides, candidates[n]) > 1.5 * max(ratios[n], 1))
+    return next(skewed, None)
 
 
 def _candidates(samples: xr.DataArray) -> dict[str, np.ndarray]:
@@ -122,8 +143,8 @@ def _mean_ratio(values: np.ndarray, labels: np.ndarray) -> float:
     return float(np.median(ratio))
 
 
-def _floor_moves(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether dry spells sit at a negative value of their own in each group, as in anomalies."""
+def _on_moving_floors(values: np.ndarray, labels: np.ndarray) -> int:
+    """How many values are dry, if each group's sit at a negative level of their own; else 0."""
     groups = np.unique(labels, return_inverse=True)[1]
     floors = reduce_groups(np.fmin, values, groups)
     repeats = reduce_groups(np.add, (values == floors[groups]).astype(int), groups)
@@ -133,4 +154,5 @@ def _floor_moves(values: np.ndarray, labels: np.ndarray) -> bool:
     negative = (levels < 0).sum(axis=0)
     # Rounded values repeat too, but on a few levels that many groups share.
     moving = (negative >= 2) & (distinct > 0.8 * negative) & ~(levels > 0).any(axis=0)
-    return bool(moving.sum() > 0.5 * max((is_dry.sum(axis=0) >= 2).sum(), 0.1 * len(moving)))
+    is_usual = moving.sum() > 0.5 * max((is_dry.sum(axis=0) >= 2).sum(), 0.1 * len(moving))
+    return int(repeats[is_dry].sum()) if is_usual else 0

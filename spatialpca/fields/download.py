@@ -75,7 +75,7 @@ def by_hand(address: str, cause: object, what: str = "it at") -> str:
 
 
 def _bar(**options: Any) -> Any:
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     # None leaves it off where the output is a log, not a terminal.
     return tqdm(delay=1, leave=False, disable=None if get_options().progress else True, **options)

@@ -15,7 +15,7 @@ import xarray as xr
 from dask.base import tokenize
 
 from .align import align_to_grid
-from .area import find_area, is_area
+from .area import find_area
 from .axes import TIE_KEY, decode_dates, find_dates, find_lat_lon, find_time, tidy
 from .chunks import choose_chunks
 from .download import fetch
@@ -23,7 +23,7 @@ from .periods import in_time_order
 from .series import fingerprint, join_alike
 from .stores import is_opendap, is_zarr_store, open_store
 from .time_units import join_dates
-from .variables import bounds_names, combine, without_packing
+from .variables import combine, helper_names, without_packing
 from .yaml_file import suggestion
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -98,12 +98,9 @@ def _expand(source: str) -> list[str]:
 
 def _field_names(dataset: xr.Dataset) -> list[str]:
     """The variables that are data, not a description of other data."""
-    helpers: set[Hashable] = set(bounds_names(dataset))
-    for variable in dataset.data_vars.values():
-        helpers.update(str(variable.attrs.get("ancillary_variables", "")).split())
+    helpers = {*helper_names(dataset), *_position_names(dataset)}
     numeric = {n: v for n, v in dataset.data_vars.items() if v.dtype.kind in "fiub" and v.ndim}
-    helpers.update(_position_names(dataset))
-    names = [n for n, v in numeric.items() if n not in helpers and not is_area(n, v.variable)]
+    names = [name for name in numeric if name not in helpers]
     time = find_time(dataset)
     series = [name for name in names if time in dataset[name].dims and dataset[name].ndim > 1]
     return list(map(str, series or names or numeric))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,6 @@ from ..core.blocks import Matrix
 from ..core.survey import varies_within_groups
 from ..core.work import Workspace
 from .area import Area, cell_areas, repeated_cells
-from .axes import find_dates
 from .balance import column_units, divided, variable_scales
 from .census import (
     CONSTANT,
@@ -30,11 +30,11 @@ from .cycle import (
     resolve_cycle,
     sample_follows,
     sample_labels,
-    spread_over,
 )
-from .dates import day_numbers
+from .dates import CYCLES
 from .layout import Layout, canonical_positions, join_flat, template
-from .source import Dim, Source, clean_block, read_source, sample_dims, variables_of
+from .source import Dim, Source, read_source, sample_dims, variables_of
+from .ties import Ties, clean_block, sample_ties, with_floors
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Prepared:
     status : for every cell of the flattened maps, an index into ``STATUSES``.
     group_labels : the label in ``cycle`` of each of the matrix's groups.
     units : what each variable was divided by.
+    ties : with the floors of the matrix's columns, if there are any.
     low, high : each column's extremes.
     alongside : the sum of ``prepare``'s function of that name, if it holds for the matrix.
     """
@@ -60,6 +61,7 @@ class Prepared:
     high: np.ndarray
     alongside: np.ndarray | None
     ties_restored: bool
+    ties: Ties
 
     def unit_of(self, column: int) -> float:
         return float(column_units(self.layout, self.units)[column])
@@ -92,6 +94,8 @@ def prepare(
     dims = sample_dims(variables, dim)
     grids = {n: template(v, [d for d in v.dims if d not in dims]) for n, v in variables.items()}
     samples = template(next(iter(variables.values())), dims)
+    cycles = {variable.attrs.get("anomaly_cycle") for variable in variables.values()}
+    samples.attrs["anomaly_cycle"] = next((name for name in CYCLES if name in cycles), None)
     areas, status = _areas(grids, area)
     summed = alongside(samples.size, len(areas)) if alongside and len(grids) == 1 else None
     source = read_source(work, variables, dims, with_ties=cycle is not None, read_once=not summed)
@@ -101,13 +105,14 @@ def prepare(
     screen(status, everything, census, len(rows), drop_constant)
     canonical = canonical_positions(grids)
 
-    def build(labels: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    def build() -> tuple[Matrix, np.ndarray]:
         chosen = status[everything.cells] == USED
         if not chosen.any():
             raise ValueError(f"no cell can be used: {tally(status)}")
-        matrix = build_matrix(work, source, everything, census, chosen, labels, areas, canonical)
+        matrix = build_matrix(work, source, everything, census, chosen, ties, areas, canonical)
         return matrix, chosen
 
+    @cache
     def probe() -> np.ndarray:
         varying = np.flatnonzero((status[everything.cells] == USED) & (census.high > census.low))
         varying = varying[np.argsort(canonical[everything.cells[varying]])]
@@ -118,11 +123,15 @@ def prepare(
 
     found = resolve_cycle(samples, cycle, probe)
     labels = sample_labels(samples, found)
-    matrix, chosen = build(labels)
+    known = np.unique(labels[rows])
+    ties = sample_ties(samples, np.searchsorted(known, labels).clip(max=len(known) - 1))
+    if cycle is not None and (source.has_tie_keys or (census.low < 0).any()):
+        ties = with_floors(work, source, ties, probe)
+    matrix, chosen = build()
     if drop_constant and matrix.groups.any():
         tasks = matrix.tasks(work, varies_within_groups, matrix.groups)
         status[everything.cells[chosen][~matrix.gather(work, tasks, "Checking")[0]]] = CONSTANT
-        matrix, chosen = build(labels)
+        matrix, chosen = build()
     layout = replace(everything, rows=rows, cells=everything.cells[chosen])
     units = dict.fromkeys(grids, 1.0)
     divisor: np.ndarray | int = 1
@@ -137,12 +146,13 @@ def prepare(
         layout=layout,
         status=status,
         cycle=found,
-        group_labels=np.unique(labels[rows]),
+        group_labels=known,
         units=units,
         low=census.low[chosen] / divisor,
         high=census.high[chosen] / divisor,
         alongside=census.alongside if is_summed else None,
-        ties_restored=source.has_tie_keys,
+        ties_restored=source.has_tie_keys or ties.floors is not None,
+        ties=ties if ties.floors is None else ties._replace(floors=ties.floors[..., chosen]),
     )
 
 
@@ -162,30 +172,34 @@ def build_matrix(
     layout: Layout,
     census: Census,
     chosen: np.ndarray,
-    labels: np.ndarray,
+    ties: Ties,
     areas: np.ndarray,
     canonical: np.ndarray,
 ) -> Matrix:
     """The lazy matrix of the chosen columns and of the samples that hold a value."""
     samples, cells = layout.samples, layout.cells[chosen]
     rows = np.flatnonzero(census.sample_count)
-    times = np.arange(samples.size)
-    if source.has_tie_keys and (dates := find_dates(samples)) is not None:
-        times = spread_over(samples, day_numbers(dates))
-    shared = (samples.size, rows if len(rows) < samples.size else None, labels, times)
+    shared = (rows if len(rows) < samples.size else None, ties.groups, ties.times)
+    is_plain = shared[0] is None and not source.has_tie_keys and ties.floors is None
+    raw = raw_matrix(source, layout)
+    floors = [None] * len(raw.blocks) if ties.floors is None else raw.split(ties.floors)
     blocks, widths = [], [0]
-    for block, own in zip(source.blocks, raw_matrix(source, layout).split(chosen), strict=True):
-        if own.any():
-            is_clean = own.all() and len(rows) == samples.size and not source.has_tie_keys
-            columns = None if own.all() else own
-            blocks.append(block if is_clean else work.task(clean_block, block, columns, *shared))
-            widths.append(own.sum())
+    for block, own, own_floors in zip(raw.blocks, raw.split(chosen), floors, strict=True):
+        if own.all() and is_plain:
+            blocks.append(block)
+        elif own.any():
+            blocks.append(
+                work.task(clean_block, block, None if own.all() else own, own_floors, *shared)
+            )
+        else:
+            continue
+        widths.append(own.sum())
     return Matrix(
         blocks=blocks,
         edges=np.cumsum(widths),
         area=areas[cells],
         canonical=canonical[cells],
-        groups=np.unique(labels[rows], return_inverse=True)[1],
+        groups=ties.groups[rows],
         follows=sample_follows(samples)[rows] & (np.diff(rows, prepend=-2) == 1),
         has_gaps=bool((census.cell_count[chosen] < len(rows)).any()),
         itemsize=source.itemsize,

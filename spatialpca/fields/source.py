@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.staging import cut_into_blocks
-from ..core.survey import restore_ties
 from ..core.work import Handle, Kept, Workspace
 from .axes import TIE_KEY, find_time, tidy
 from .chunks import samples_first
 from .layout import SINGLE
+from .variables import helper_names
 
 Dim = Hashable | Sequence[Hashable] | None
 
@@ -24,11 +24,8 @@ def variables_of(field: xr.DataArray | xr.Dataset) -> dict[str, xr.DataArray]:
         variables = {SINGLE: tidy(field)}
     elif isinstance(field, xr.Dataset):
         tidied = tidy(field)
-        links = [v.attrs | v.encoding for v in tidied.variables.values()]
-        helpers = {
-            link.get(key) for link in links for key in ("bounds", "climatology", "grid_mapping")
-        }
-        variables = {str(name): tidied[name] for name in tidied.data_vars if name not in helpers}
+        helpers = helper_names(tidied)
+        variables = {str(n): tidied[n] for n in tidied.data_vars if n not in helpers}
         if not variables:
             raise ValueError("the Dataset has no data variables")
     else:
@@ -86,9 +83,9 @@ def read_source(
 ) -> Source:
     source, offset = Source([], [], [], 4, False), 0
     for name, variable in variables.items():
-        array = as_array(variable, dims, work.budget)
+        array = as_array(variable, dims)
         if with_ties and (keys := tie_key(variable, name)) is not None:
-            array = np.concatenate([array, as_array(keys, dims, work.budget)])
+            array = np.concatenate([array, as_array(keys, dims)])
             source.has_tie_keys = True
         cut = cut_into_blocks(work, array, read_once=read_once)
         source.blocks += cut.blocks
@@ -107,7 +104,7 @@ def tie_key(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | None:
     return None
 
 
-def as_array(field: xr.DataArray, dims: Sequence[Hashable], budget: int) -> Any:
+def as_array(field: xr.DataArray, dims: Sequence[Hashable]) -> Any:
     """The field's floating-point values as (sample, *space), lazy unless they are in memory."""
     array = samples_first(field, *dims).data
     kind = np.result_type(array.dtype, np.float32).newbyteorder("=")
@@ -116,19 +113,3 @@ def as_array(field: xr.DataArray, dims: Sequence[Hashable], budget: int) -> Any:
     if isinstance(array, da.Array):
         return array.reshape(shape, merge_chunks=False) if len(dims) > 1 else array
     return np.asarray(array).reshape(shape)
-
-
-def clean_block(
-    raw: np.ndarray,
-    cells: np.ndarray | None,
-    n_samples: int,
-    rows: np.ndarray | None,
-    groups: np.ndarray,
-    times: np.ndarray,
-) -> np.ndarray:
-    """A raw block's chosen cells and rows (None for all), with ties restored."""
-    chosen = raw if cells is None else raw.compress(cells, axis=1)
-    values, keys = chosen[:n_samples], chosen[n_samples:]
-    if len(keys):
-        values = restore_ties(values, keys, groups, times)
-    return values if rows is None else values.take(rows, axis=0)

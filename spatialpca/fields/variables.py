@@ -1,10 +1,11 @@
 """What the steps on a field share: Datasets, and the labels that outlive a change of values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import xarray as xr
 
+from .area import find_area, is_area
 from .axes import TIE_KEY, find_time
 
 _RANGE_ATTRS = ("actual_range", "valid_range", "valid_min", "valid_max", "unpacked_valid_range")
@@ -28,8 +29,19 @@ def bounds_names(dataset: xr.Dataset) -> set[str]:
     return {str(n) for n in dataset.variables if n in declared or str(n).endswith(endings)}
 
 
+def helper_names(dataset: xr.Dataset) -> set[Hashable]:
+    """The variables that describe the data: bounds, areas, projections and flags."""
+    helpers: set[Hashable] = set(bounds_names(dataset))
+    for name, variable in dataset.data_vars.items():
+        helpers.update(str(variable.attrs.get("ancillary_variables", "")).split())
+        helpers.add(find_area(variable, dataset))
+        if variable.ndim == 0 or is_area(name, variable.variable):
+            helpers.add(name)
+    return helpers
+
+
 def own_variable(dataset: xr.Dataset, name: Any) -> xr.DataArray:
-    """One variable, with its own tie_key values and not the others'."""
+    """One variable, with its own tie key and not the others'."""
     field, own = dataset[name], f"{TIE_KEY}_{name}"
     others = [c for c in field.coords if str(c).startswith(f"{TIE_KEY}_") and c != own]
     field = field.drop_vars(others)

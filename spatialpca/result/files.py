@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from xarray.coders import CFTimedeltaCoder
@@ -46,11 +47,27 @@ def save_dataset(dataset: xr.Dataset, path: str | os.PathLike[str]) -> None:
     }
     if stacked:
         dataset = dataset.reset_index(list(stacked)).assign_attrs(stacked=json.dumps(stacked))
+    dataset = dataset.assign_coords(
+        {
+            name: (labels.dims, _plain_labels(labels.to_index()), labels.attrs)
+            for name, labels in dataset.coords.variables.items()
+            if not isinstance(labels.dtype, np.dtype)
+        }
+    )
     with written_aside(target) as aside:
         if is_zarr:
             dataset.to_zarr(aside, mode="w", zarr_format=2)
         else:
             dataset.to_netcdf(aside, engine="netcdf4")
+
+
+def _plain_labels(index: pd.Index) -> np.ndarray:
+    """What a file can hold of pandas' own kinds of label."""
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp().to_numpy()
+    if isinstance(index, pd.DatetimeIndex):
+        return index.tz_convert(None).to_numpy()
+    return index.to_numpy(dtype=str)
 
 
 def _holds_result(folder: Path) -> bool:

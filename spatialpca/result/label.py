@@ -51,6 +51,10 @@ def label_fit(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fi
         "area_weight": Extra(("cell",), matrix.area, "relative cell area"),
         **fit.extras,
     }
+    if (floors := prepared.ties.floors) is not None:
+        about = "level, slope and reach of the line on which dry samples lie"
+        arrays["tie_floors"] = Extra(("floor_term", "cycle_group", "cell"), floors, about)
+        settings = settings | {"tie_origin": prepared.ties.origin}
     variables: dict[str, xr.Variable] = {}
     for name, (dims, values, long_name) in arrays.items():
         if dims[-1:] == ("cell",):

@@ -72,7 +72,7 @@ class Stored:
     @property
     def model_maps(self) -> list[str]:
         """The names of the maps that projection and reconstruction may use."""
-        unused = ("regression_maps", "deviation")
+        unused = ("regression_maps", "deviation", "tie_floors")
         return [name for name in self.parameters["cell_arrays"] if name not in unused]
 
     @property

@@ -22,6 +22,7 @@ from ..fields.cycle import sample_labels
 from ..fields.layout import SINGLE, Layout, canonical_positions, describe, join_flat, template
 from ..fields.prepare import build_matrix, stage
 from ..fields.source import read_source, variables_of
+from ..fields.ties import sample_ties
 from .label import fresh_coordinates
 from .stored import Stored
 
@@ -69,12 +70,12 @@ def matrix_like(
     chosen = ~np.isnan(areas[layout.cells])
     if not census.cell_count[chosen].any():
         raise ValueError("the field has no value in any of the result's cells")
-    groups = groups_of(stored, samples)
-    matrix = build_matrix(
-        work, source, layout, census, chosen, groups, areas, canonical_positions(grids)
-    )
+    ties = sample_ties(samples, groups_of(stored, samples), stored.parameters.get("tie_origin"))
+    if "tie_origin" in stored.parameters:
+        ties = ties._replace(floors=stored.columns("tie_floors", layout.cells))
+    canonical = canonical_positions(grids)
+    matrix = build_matrix(work, source, layout, census, chosen, ties, areas, canonical)
     layout = replace(layout, rows=np.flatnonzero(census.sample_count), cells=layout.cells[chosen])
-    matrix = replace(matrix, groups=groups[layout.rows])
     units = {part: about["divisor"] for part, about in stored.variables.items()}
     if set(units.values()) != {1}:
         matrix = divided(work, matrix, layout, units)

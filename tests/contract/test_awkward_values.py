@@ -5,7 +5,16 @@ from functools import partial
 import numpy as np
 import pytest
 import xarray as xr
-from made_up import assert_same_modes, fit, flat, monthly_anomalies, on_grid, planted, with_gaps
+from made_up import (
+    assert_same_modes,
+    fit,
+    flat,
+    monthly_anomalies,
+    on_grid,
+    planted,
+    seasonally_dry,
+    with_gaps,
+)
 
 import spatialpca as sp
 
@@ -108,13 +117,6 @@ def test_areas_with_rounded_coordinates_lose_no_row(method):
     area = np.cos(np.deg2rad(field.lat)) * xr.ones_like(field.lon)
     shifted = area.assign_coords(lat=area.lat + 1e-6)
     assert_same_modes(fit(method, field, area=shifted), fit(method, field, area=area), 1e-9)
-
-
-def seasonally_dry():
-    rng = np.random.default_rng(3)
-    wet_chance = 0.35 + 0.33 * np.cos(2 * np.pi * np.arange(480) / 12)[:, None, None]
-    amounts = rng.gamma(0.8, 10 * wet_chance, (480, 10, 20))
-    return on_grid((amounts * (rng.random(amounts.shape) < wet_chance)).astype("float32"))
 
 
 def against_early_years(rain):

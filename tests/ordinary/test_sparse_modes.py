@@ -70,3 +70,9 @@ def test_bad_counts_are_named():
     for counts, message in [(0, "at least 1"), (109, "108 usable"), ([3, 3, 3], "one count or 2")]:
         with pytest.raises(ValueError, match=message):
             sp.pca(planted(), 2, n_nonzero=counts)
+
+
+def test_more_sparse_modes_than_varying_cells_are_refused():
+    field = two_patches()
+    with pytest.raises(ValueError, match="at most 3"):
+        sp.pca(field.where(field.cell < 3, 1), 5, n_nonzero=2)

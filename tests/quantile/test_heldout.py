@@ -24,8 +24,8 @@ def test_held_out_samples_equal_dense_algebra(planted):
     def mean(values):
         return np.average(values.mean(axis=1), axis=1, weights=area)
 
-    np.testing.assert_allclose(table.rmse.sel({"method": "pca"}), np.sqrt(mean(left**2)))
-    np.testing.assert_allclose(table.mae.sel({"method": "pca"}), mean(np.abs(left)))
+    np.testing.assert_allclose(table.rmse.sel(analysis="pca"), np.sqrt(mean(left**2)))
+    np.testing.assert_allclose(table.mae.sel(analysis="pca"), mean(np.abs(left)))
     np.testing.assert_allclose(table.check_loss[0], mean(left * (0.8 - (left < 0))))
     assert table.rmse.attrs["units"] == "mm"
 
@@ -41,8 +41,8 @@ def test_on_the_training_data_pca_has_the_least_rmse_but_not_mae(planted):
     field[:, 0] = 3.0  # the Kendall fit leaves this cell out
     table = sp.reconstruction_error(field, 3, holdout=None)
     assert table.rmse.shape == (3, 3)
-    assert (table.rmse.idxmin("method") == "pca").all()
-    assert (table.mae.sel({"method": "quantile"}) < table.mae.sel({"method": "pca"})).all()
+    assert (table.rmse.idxmin("analysis") == "pca").all()
+    assert (table.mae.sel(analysis="quantile") < table.mae.sel(analysis="pca")).all()
 
 
 @pytest.mark.parametrize("holdout", ["samples", "values"])

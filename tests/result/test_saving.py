@@ -100,3 +100,11 @@ def test_lead_times_and_a_second_open_handle(tmp_path):
     with xr.open_dataset(tmp_path / "eofs.nc"):
         for _ in range(3):
             xr.testing.assert_identical(sp.load_result(tmp_path / "eofs.nc").pcs, result.pcs)
+
+
+def test_pandas_labels_are_saved_as_plain_ones(tmp_path):
+    field = planted().groupby_bins("lat", [-60, 0, 30, 70]).mean()
+    sp.pca(field.assign_coords(time=field.indexes["time"].to_period()), 2).save(tmp_path / "r.nc")
+    loaded = sp.load_result(tmp_path / "r.nc")
+    assert loaded.eofs.lat_bins.values.tolist() == ["(-60, 0]", "(0, 30]", "(30, 70]"]
+    np.testing.assert_array_equal(loaded.pcs.time, field.time)
