@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..core import covariance, ordinary
+from ..core.blocks import SMALLEST_SPLIT_VALUES, is_small
 from ..core.fit import Fit
 from ..core.messages import warn
 from ..core.work import Workspace
@@ -50,7 +51,7 @@ def pca(
     n_modes = check_count("n_modes", n_modes)
     counts = check_n_nonzero(n_nonzero, n_modes)
     settings = {"n_modes": n_modes, "standardize": bool(standardize), "n_nonzero": counts}
-    with Workspace() as work:
+    with Workspace() as work, work.inline(_is_small(work, field)):
 
         def gram_while_reading(n_samples: int, n_cells: int) -> Alongside | None:
             is_direct = covariance.choose_solver(work, n_samples, n_cells) == "samples"
@@ -81,6 +82,11 @@ def pca(
         if not _warn_of_dominant_value(work, prepared, fit):
             _check_rank(fit, n_modes)
         return finish("pca", settings, prepared, fit)
+
+
+def _is_small(work: Workspace, field: xr.DataArray | xr.Dataset) -> bool:
+    is_array = isinstance(field, xr.DataArray) and field.chunks is None
+    return is_array and is_small(work, field.size, 2 * SMALLEST_SPLIT_VALUES)
 
 
 def _check_rank(fit: Fit, n_modes: int) -> None:

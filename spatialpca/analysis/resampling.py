@@ -142,7 +142,8 @@ def _in_one_task(
 ) -> tuple:
     edges = np.array([0, values.shape[1]])
     matrix = Matrix([values], edges, *labels, values.itemsize)  # type: ignore[call-arg]
-    with Workspace(in_task=True) as work:
+    # Kendall's tiles are too large to be made all at once.
+    with Workspace(in_task=True) as work, work.inline(job.method != "kendall"):
         return _resample_terms(work, matrix, job, eofs, resamples, lambda fraction: None)
 
 

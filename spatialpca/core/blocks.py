@@ -98,6 +98,11 @@ class Matrix:
         tasks = self.tasks(work, np.ascontiguousarray)
         return replace(self, blocks=work.keep(tasks, self.nbytes, "Staging").handles)
 
+    def as_one_block(self, work: Workspace) -> "Matrix":
+        """The same matrix, in this process."""
+        block = np.concatenate(work.compute(self.blocks, "Reading"), axis=1)
+        return replace(self, blocks=[block], edges=self.edges[[0, -1]])
+
     def fingerprint(self, work: Workspace, settings: str) -> str:
         """A digest of every value, the cut into blocks, and the settings."""
         digests = work.compute(self.tasks(work, _digest), "Fingerprinting")
@@ -108,6 +113,12 @@ class Matrix:
 
 def _digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def is_small(work: Workspace, size: int, most: int) -> bool:
+    """Whether so many values are best handled as one block, with no scheduler."""
+    fits = size <= min(most, work.task_budget // BYTES_PER_WORKING_VALUE)
+    return fits and not work.on_cluster and work.options.checkpoint is None
 
 
 def block_width(work: Workspace, n_samples: int, n_cells: int) -> int:

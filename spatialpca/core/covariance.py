@@ -1,5 +1,7 @@
 """The weighted covariance of a matrix without gaps, and the choice of its eigensolver."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .blocks import Matrix
@@ -8,25 +10,36 @@ from .sparse import Multiply, multiply_by_columns
 from .work import Workspace
 
 LARGEST_DENSE = 3000  # beyond this side, Krylov passes cost less than a Gram matrix
+STRIP_VALUES = 60_000  # in float64, within the second cache level
+NARROWEST_STRIP = 64
 SPARE_VECTORS = 20
 SPARE_GUIDES = 3
 TOLERANCE = 1e-8
 
 
-def centre(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Float64 departures from each cell's mean, exactly zero in a constant cell; and the mean."""
-    first = block[0].astype(np.float64)
-    centred = block.astype(np.float64, order="C")
-    centred -= first
-    offset = centred.mean(axis=0)
-    centred -= offset
-    return centred, first + offset
+def centred_strips(block: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """A few cells at a time: their float64 departures from their means, and the means.
+
+    The departures of a constant cell are exactly zero.
+    """
+    width = max(STRIP_VALUES // len(block), NARROWEST_STRIP)
+    for start in range(0, block.shape[1], width):
+        cells = slice(start, start + width)
+        centred = block[:, cells].astype(np.float64, order="C")
+        first: np.ndarray | float = 0.0
+        if block.dtype != np.float32:  # whose equal values float64 sums without rounding
+            first = centred[0].copy()
+            centred -= first
+        offset = centred.mean(axis=0)
+        centred -= offset
+        yield cells, centred, first + offset
 
 
 def weighted(block: np.ndarray, area: np.ndarray, standardize: bool) -> np.ndarray:
-    centred, _ = centre(block)
-    centred *= _factor(centred, area, standardize)
-    return centred
+    values = np.empty(block.shape)
+    for cells, centred, _ in centred_strips(block):
+        np.multiply(centred, _factor(centred, area[cells], standardize), out=values[:, cells])
+    return values
 
 
 def _factor(centred: np.ndarray, area: np.ndarray, standardize: bool) -> np.ndarray:
@@ -111,13 +124,23 @@ def _krylov(
 
 
 def _mean_and_factor(block: np.ndarray, area: np.ndarray, standardize: bool) -> np.ndarray:
-    centred, mean = centre(block)
-    return np.stack([mean, _factor(centred, area, standardize)])
+    strips = centred_strips(block)
+    return np.hstack([[mean, _factor(c, area[cells], standardize)] for cells, c, mean in strips])
 
 
 def _gram_product(block: np.ndarray, moments: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    centred = block - moments[0]
-    return centred @ (vectors.T @ centred * moments[1] ** 2).T
+    """Centred twice over, a few rows at a time, which is quicker than one float64 copy."""
+    mean, factor = moments
+    height = max(2 * STRIP_VALUES // block.shape[1], NARROWEST_STRIP)
+    strips = [slice(start, start + height) for start in range(0, len(block), height)]
+
+    def centred(rows: slice) -> np.ndarray:
+        values = block[rows].astype(np.float64)
+        values -= mean
+        return values
+
+    loadings = (sum(vectors[rows].T @ centred(rows) for rows in strips) * factor**2).T
+    return np.concatenate([centred(rows) @ loadings for rows in strips])
 
 
 def sparse_problem(

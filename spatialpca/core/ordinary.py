@@ -8,7 +8,7 @@ import numpy as np
 
 from . import gaps, linear
 from .blocks import Matrix
-from .covariance import centre, leading_scores, sparse_problem, weighted
+from .covariance import centred_strips, leading_scores, sparse_problem, weighted
 from .eigen import Eigenpairs
 from .fit import Extra, Fit, Model
 from .sparse import sparse_modes
@@ -126,9 +126,11 @@ def _regress(work: Workspace, matrix: Matrix, unit_pcs: np.ndarray) -> list[np.n
 
 
 def _regress_block(block: np.ndarray, unit_pcs: np.ndarray) -> tuple[np.ndarray, ...]:
-    centred, mean = centre(block)
-    variance = np.einsum("ij,ij->j", centred, centred) / (len(block) - 1)
-    return unit_pcs.T @ centred / (len(block) - 1), mean, np.sqrt(variance)
+    terms, freedom = np.empty((unit_pcs.shape[1] + 2, block.shape[1])), len(block) - 1
+    for cells, centred, mean in centred_strips(block):
+        terms[:-2, cells], terms[-2, cells] = unit_pcs.T @ centred / freedom, mean
+        terms[-1, cells] = np.sqrt(np.einsum("ij,ij->j", centred, centred) / freedom)
+    return terms[:-2], terms[-2], terms[-1]
 
 
 def _scores(block: np.ndarray, area: np.ndarray, eofs: np.ndarray, standardize: bool) -> np.ndarray:

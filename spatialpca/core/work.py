@@ -69,6 +69,7 @@ class Workspace:
         self._scratch: Path | None = None
         self._checkpoint: Path | None = None
         self._cleanup = ExitStack()
+        self._is_inline = False
         self._scoped: list[Kept] | None = None
 
     def __enter__(self) -> Self:
@@ -80,16 +81,29 @@ class Workspace:
         if self._checkpoint is not None and error_type is None:
             shutil.rmtree(self._checkpoint, ignore_errors=True)
 
+    @contextmanager
+    def inline(self, wanted: bool) -> Iterator[None]:
+        """Make tasks plain calls, for a small field in this process. Scheduling would cost more."""
+        outer, self._is_inline = self._is_inline, self._is_inline or wanted
+        try:
+            yield
+        finally:
+            self._is_inline = outer
+
     def task(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         """A lazy call. Arguments may be handles, also in lists, tuples and dicts.
 
         An array is sent to a cluster once for as long as it lives: reuse the same object from
         step to step, and never change it in place.
         """
+        if self._is_inline:
+            return function(*arguments)
         return delayed(function, pure=False, traverse=False)(*self.runner.share(arguments))
 
     def compute(self, tasks: Sequence[Handle], label: str, task_bytes: int = 0) -> list[Any]:
         """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``."""
+        if self._is_inline:
+            return list(tasks)
         fitting = self.task_budget * self.threads // max(task_bytes, self.reading_bytes, 1)
         with self.progress.stage(label) as advance:
             return self.runner.compute(tasks, advance, max(min(self.threads, fitting), 1))

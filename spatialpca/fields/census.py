@@ -1,6 +1,7 @@
 """What a field's cells hold, and which of them can be used."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def take_census(
     values = work.compute([*sums, *surveys], "Reading")
     counts, lows, highs, by_sample = zip(*values[len(sums) :], strict=True)
     count, low, high = map(np.concatenate, (counts, lows, highs))
-    census = Census(count, low, high, sum(by_sample), values[0] if sums else None)
+    census = Census(count, low, high, reduce(np.add, by_sample), values[0] if sums else None)
     infinite = np.flatnonzero(np.isinf(census.low) | np.isinf(census.high))
     if len(infinite):
         raw = raw_matrix(source, layout)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,7 @@ def _record(settings: dict[str, Any], prepared: Prepared, fit: Fit) -> dict[str,
 
 
 def _coordinates(prepared: Prepared, n_modes: int, variables: Mapping[str, Any]) -> xr.Coordinates:
-    own = xr.Coordinates({"mode": np.arange(1, n_modes + 1), "cycle_group": prepared.group_labels})
+    own = _own_coordinates(n_modes, tuple(prepared.group_labels.tolist()))
     templates = (prepared.layout.samples, *prepared.layout.grids.values())
     dims = {dim for labelled in templates for dim in labelled.dims}
     taken = {*OWN_DIMS, *variables} | {dim for v in variables.values() for dim in v.dims} - dims
@@ -132,6 +133,11 @@ def _coordinates(prepared: Prepared, n_modes: int, variables: Mapping[str, Any])
         labels |= coords.variables
         indexes |= coords.xindexes
     return xr.Coordinates(labels, indexes)
+
+
+@lru_cache(maxsize=16)
+def _own_coordinates(n_modes: int, group_labels: tuple[int, ...]) -> xr.Coordinates:
+    return xr.Coordinates({"mode": np.arange(1, n_modes + 1), "cycle_group": list(group_labels)})
 
 
 def fresh_coordinates(labelled: xr.DataArray, without: Collection = ()) -> xr.Coordinates:

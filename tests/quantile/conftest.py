@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from spatialpca.core.quantile import small
+from spatialpca.core.quantile import fit
 
 NOISES = {
     "gaussian": lambda rng, shape: rng.standard_normal(shape),
@@ -43,7 +43,7 @@ def in_blocks(monkeypatch):
     """Once called, even small fields are cut into many blocks and go through Dask."""
 
     def switch():
-        monkeypatch.setattr(small, "LARGEST_VALUES", 0)
+        monkeypatch.setattr(fit, "LARGEST_INLINE", 0)
         monkeypatch.setattr("spatialpca.core.blocks.LARGEST_BLOCK_VALUES", 14_000)
 
     return switch

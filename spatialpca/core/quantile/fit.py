@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..blocks import Matrix
+from ..blocks import Matrix, is_small
 from ..fit import Extra, Fit
 from ..work import Workspace
-from . import small, sparse, start
+from . import sparse, start
 from .cells import Loss
 from .descent import Point, Problem, descend
 from .noise import best_smoothing, noise_strength, residual_scale
@@ -16,6 +16,7 @@ from .scores import SINGLE_PRECISION_SMOOTHING
 from .trim import SPARE_PCS, regular_samples
 from .weights import level_weights
 
+LARGEST_INLINE = 1_000_000  # values; here a step takes about as long as Dask takes to schedule it
 ROUGH = 1e-2  # the tolerance on the way to the final corner
 ROUGH_STEPS = 10
 SHRINK = 0.25  # the most that the corner shrinks at once
@@ -37,11 +38,10 @@ class Settings:
 
 
 def fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
-    if small.is_small(work, matrix):
-        with small.Immediate(in_task=True) as immediate:
-            immediate.progress = work.progress
-            return _fit(immediate, small.as_one_block(work, matrix), settings)
-    return _fit(work, matrix, settings)
+    small = is_small(work, matrix.n_samples * matrix.n_cells, LARGEST_INLINE)
+    matrix = matrix.as_one_block(work) if small else matrix
+    with work.inline(small):
+        return _fit(work, matrix, settings)
 
 
 def _fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
