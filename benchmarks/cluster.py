@@ -16,7 +16,7 @@ FITS = {
 
 def counters(client):
     def count(dask_worker):
-        return dask_worker.state.executed_count, dask_worker.state.transfer_incoming_bytes_total
+        return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
 
     return [sum(column) for column in zip(*client.run(count).values(), strict=True)]
 

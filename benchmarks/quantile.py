@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import xarray as xr
 from pyrpca import rpca_pcp_ialm
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import SparsePCA
+from threadpoolctl import threadpool_limits
 
 import spatialpca as sp
 
@@ -123,9 +125,13 @@ def speed_rows():
     for noise in ("Gaussian", "t(2)", "log-normal"):
         field = planted(noise, (200, 2000), 0)[0]
         ours = best_time(lambda field=field: sp.quantile_pca(field, 3), 7)
-        peer = best_time(
-            lambda field=field: rpca_pcp_ialm(field.values, 2000**-0.5, verbose=False), 2
-        )
+        times = []
+        for threads in (1, None):  # whichever suits the peer
+            with threadpool_limits(threads):
+                times.append(
+                    best_time(partial(rpca_pcp_ialm, field.values, 2000**-0.5, verbose=False), 2)
+                )
+        peer = min(times)
         yield noise, ours, peer, peer / ours
 
 

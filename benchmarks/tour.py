@@ -22,7 +22,7 @@ def calls(folder, shape):
     anom, trended = sp.anomalies(field), sp.anomalies(field, detrend=True)
     gappy = anom.where(np.random.default_rng(0).random(anom.shape, "f4") > 0.05)
     plain, robust = sp.pca(anom, 10), sp.quantile_pca(anom, 4)
-    ranks = sp.kendall_pca(anom, 4)
+    ranks = sp.kendall_pca(anom, 4, solver="sampled")
     return {
         "open_field, and read it": lambda: sp.open_field(path).compute(),
         "select_region": lambda: sp.select_region(field, lat=(-40, 40), lon=(-80, 40)),
@@ -31,7 +31,6 @@ def calls(folder, shape):
         "pca, 10 modes": lambda: sp.pca(anom, 10),
         "pca, 5% gaps": lambda: sp.pca(gappy, 4),
         "pca, 50 nonzero": lambda: sp.pca(anom, 4, n_nonzero=50),
-        "kendall_pca of anomalies": lambda: sp.kendall_pca(anom, 4),
         "kendall_pca, sampled": lambda: sp.kendall_pca(anom, 4, solver="sampled"),
         "kendall_pca, 50 nonzero": lambda: sp.kendall_pca(anom, 4, n_nonzero=50),
         "quantile_pca": lambda: sp.quantile_pca(anom, 4),

@@ -144,6 +144,9 @@ def _errors(
     """The errors where ``held``, and NaN elsewhere, for each number of modes."""
     function = getattr(importlib.import_module("..", __package__), FUNCTIONS[method])
     judged = _only(field, held)
+    if holdout == "samples":
+        others = {dim: [other for other in held.dims if other != dim] for dim in held.dims}
+        judged = judged.isel({dim: held.any(rest).values for dim, rest in others.items()})
     seen = field if holdout is None else _only(field, ~held)
     # Only the quantile fit's first modes depend on how many more there are.
     for rank in range(1, n_modes + 1) if method == "quantile" else [n_modes]:
@@ -159,9 +162,12 @@ def _only(field: xr.DataArray, where: xr.Variable) -> xr.DataArray:
 
 def _cell_sums(errors: xr.Variable, space: Sequence[Hashable]) -> np.ndarray:
     """(4, cells): the count, and the sums of squares, of shortfalls and of excesses."""
-    terms = (errors.notnull(), errors**2, errors.clip(min=0), -errors.clip(max=0))
+    known = errors.fillna(0)
+    terms = (errors.notnull(), known**2, known.clip(min=0), -known.clip(max=0))
     over = [name for name in errors.dims if name not in space]
-    sums = xr.Variable.concat([term.sum(over).transpose(*space) for term in terms], "_term")
+    sums = xr.Variable.concat(
+        [term.sum(over, skipna=False).transpose(*space) for term in terms], "_term"
+    )
     return sums.values.reshape(4, -1)
 
 

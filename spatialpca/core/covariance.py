@@ -13,6 +13,7 @@ LARGEST_DENSE = 3000  # beyond this side, Krylov passes cost less than a Gram ma
 STRIP_VALUES = 60_000  # in float64, within the second cache level
 NARROWEST_STRIP = 64
 SPARE_VECTORS = 20
+COLUMNS_IN_A_PASS = 64  # cost little more than one
 SPARE_GUIDES = 3
 TOLERANCE = 1e-8
 
@@ -162,7 +163,7 @@ def sparse_problem(
         return covariances(weighted(matrix.columns(work, cells), matrix.area[cells], standardize)).T
 
     guides = covariances(leading_scores(work, matrix, count, standardize).vectors)
-    return multiply_by_columns(columns, n_cells, work.budget // 2), guides
+    return multiply_by_columns(columns, n_cells, work.budget // 3, COLUMNS_IN_A_PASS), guides
 
 
 def _covariances(

@@ -12,7 +12,9 @@ STEADY_STEPS = 2  # a start is judged once its support has stood for this long
 MAX_SEARCH_STEPS = 50
 MAX_STEPS = 2000
 TOLERANCE = 1e-8
-START_VALUES = 4_000_000  # cells x starts, which bounds the memory and work of a step
+STEP_VALUES = 4_000_000  # cells x rows, which bounds the memory of a step
+START_VALUES = 200_000  # cells x starts; large grids get fewer
+CACHE_BYTES = 1_000_000_000
 
 
 class SparseModes(NamedTuple):
@@ -51,7 +53,7 @@ def sparse_path(
     """The leading mode for each of ``counts``."""
     order = np.argsort(canonical)
     starts = _starts(multiply, guides, order)
-    batch = max(START_VALUES // starts.size, 1)
+    batch = max(STEP_VALUES // starts.size, 1)
     found = [
         _best_of(multiply, starts, np.array(counts[first : first + batch]), order)
         for first in range(0, len(counts), batch)
@@ -63,7 +65,7 @@ def sparse_path(
 def _starts(multiply: Multiply, guides: np.ndarray, order: np.ndarray) -> np.ndarray:
     """The guides, and the matrix's columns at the cells where they peak."""
     n_cells = len(order)
-    wanted = int(np.clip(START_VALUES // n_cells, 6, 32))
+    wanted = int(np.clip(START_VALUES // n_cells, 8, 32))
     guides = guides[: max(wanted // 4, len(guides) - 3)]
     strength = np.abs(guides[:, order]).astype(np.float32)  # rounding must not reorder equals
     peaks = np.argsort(-strength, axis=1, kind="stable")[:, :wanted].T.ravel()
@@ -118,30 +120,47 @@ def _truncate(rows: np.ndarray, counts: np.ndarray, order: np.ndarray) -> np.nda
 
 
 def multiply_by_columns(
-    columns: Callable[[np.ndarray], np.ndarray], n_cells: int, budget: int
+    columns: Callable[[np.ndarray], np.ndarray], n_cells: int, budget: int, fewest: int = 0
 ) -> Multiply:
-    """A product that asks only for the (d, len(cells)) columns on the support, and reuses them."""
-    cache: dict[int, np.ndarray] = {}
-    capacity = max(budget // (8 * n_cells), 4)
+    """A product that asks only for the (d, len(cells)) columns on the support, and reuses them.
+
+    Where asking has a fixed cost, ``fewest`` columns are asked for at once: the missing ones, and
+    those of the cells that came nearest to the support in the last product.
+    """
+    capacity = int(np.clip(min(budget, CACHE_BYTES) // (8 * n_cells), 4, n_cells))
+    held = np.empty((capacity, n_cells))
+    slot_of, cell_in = np.full(n_cells + 1, -1), np.full(capacity, n_cells)
+    last_use, nearness = np.zeros(capacity), np.zeros(n_cells)
+
+    def fetch(cells: np.ndarray) -> None:
+        last_use[slot_of[cells][slot_of[cells] >= 0]] = now = last_use.max() + 1
+        if not len(new := cells[slot_of[cells] < 0]):
+            return
+        if (spare := min(fewest, capacity - len(cells)) - len(new)) > 0:
+            nearness[new] = 0
+            likely = np.argpartition(-nearness * (slot_of[:-1] < 0), spare)[:spare]
+            new = np.union1d(new, likely[slot_of[likely] < 0])
+        slots = np.argsort(last_use, kind="stable")[: len(new)]
+        slot_of[cell_in[slots]] = -1
+        slot_of[new], cell_in[slots], last_use[slots] = slots, new, now
+        for part in np.array_split(np.arange(len(new)), -(-len(new) * 4 // capacity)):
+            if len(part):
+                held[slots[part]] = columns(new[part]).T
 
     def multiply(rows: np.ndarray) -> np.ndarray:
+        from scipy.sparse import csr_array
+
         support = np.flatnonzero(rows.any(axis=0))
-        support = support[
-            np.argsort([cell not in cache for cell in support.tolist()], kind="stable")
-        ]
+        support = support[np.argsort(slot_of[support] < 0, kind="stable")]  # held ones first
         products = np.zeros(rows.shape)
-        for batch in np.array_split(support, -(-len(support) * 4 // capacity) or 1):
-            if new := [cell for cell in batch.tolist() if cell not in cache]:
-                fetched = columns(np.array(new)).T
-                cache.update(
-                    (cell, column.copy()) for cell, column in zip(new, fetched, strict=True)
-                )
-            for cell in batch.tolist():
-                cache[cell] = cache.pop(cell)  # the least recently used comes first
-            if len(batch):
-                products += rows[:, batch] @ np.array([cache[cell] for cell in batch.tolist()])
-            while len(cache) > capacity // 2:
-                del cache[next(iter(cache))]
+        for batch in np.array_split(support, -(-len(support) // capacity) or 1):
+            fetch(batch)
+            weights = np.zeros((len(rows), capacity))
+            weights[:, slot_of[batch]] = rows[:, batch]
+            products += csr_array(weights) @ held
+        if fewest:
+            sizes = np.abs(products)
+            nearness[:] = (sizes / (sizes.max(axis=1, keepdims=True) + 1e-300)).max(axis=0)
         return products
 
     return multiply

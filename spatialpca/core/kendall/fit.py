@@ -113,7 +113,7 @@ def _sparse_problem(work: Workspace, ranked: Ranked, n_modes: int) -> tuple[Mult
     if ranked.n_cells <= LARGEST_DENSE:
         whole = exact.whole_matrix(work, ranked)
         return (lambda rows: rows @ whole), dense_eigenpairs(whole, count).vectors.T
-    multiply = multiply_by_columns(partial(ranked.columns, work), ranked.n_cells, work.budget // 2)
+    multiply = multiply_by_columns(partial(ranked.columns, work), ranked.n_cells, work.budget // 3)
     return multiply, rank_eofs(work, ranked, count).T.astype(np.float64)
 
 
