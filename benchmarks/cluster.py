@@ -1,5 +1,8 @@
 """Two single-thread worker processes against one, with the tasks and traffic of a fit."""
 
+import sys
+import warnings
+
 from distributed import Client, LocalCluster, wait
 
 import spatialpca as sp
@@ -34,17 +37,20 @@ def measure(function, shape, workers):
     return seconds, tasks, nbytes / 1e6
 
 
-def rows():
+def rows(wanted):
     for name, (function, shape) in FITS.items():
+        if not name.startswith(wanted):
+            continue
         one, (two, *load) = measure(function, shape, 1)[0], measure(function, shape, 2)
         yield [name, one, two, one / two, *load]
 
 
-def main():
+def main(wanted=""):
+    warnings.filterwarnings("ignore", "the exact Kendall fit")
     sp.set_options(progress=False)
     header = ["Fit", "One worker, s", "Two, s", "Ratio", "Tasks", "MB between workers"]
-    print_table("On a cluster of processes", header, rows())
+    print_table("On a cluster of processes", header, rows(wanted))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
