@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from .outcome import Outcome, produce
 from .reading import read_once
 
 RECORD = "job.json"  # written last, so it stands for a finished job
+STALE = (RECORD, "eofs.png", "eofs.pdf", "bootstrap.nc")  # once a new result is written
 # A job within these limits runs whole in one process, beside others; a larger one gets all cores.
 SMALL_BYTES, SMALL_KENDALL_CELLS = 64_000_000, 10_000
 JOBS_PER_HELPER, BYTES_PER_HELPER = 6, 1_000_000_000  # for a process to be worth starting
@@ -62,11 +64,12 @@ class _Batch:
                 with opening.noting():
                     field = open_source(of_field[0].job, catalog)
                 for of_part in _grouped(of_field, "select", "lat", "lon"):
-                    outcome = Outcome(warnings=opening.warnings, error=opening.error)
+                    outcome = Outcome(error=opening.error)
                     if outcome.error is None:
                         with outcome.noting():
                             parts.append((select(of_part[0].job, field), of_part, opening.warnings))
-                    self._fail_if_failed(of_part, outcome)
+                    if outcome.error is not None:
+                        self._fail(of_part, outcome.error, opening.warnings)
             sources.append(parts)
         return [parts for parts in sources if parts]
 
@@ -74,7 +77,9 @@ class _Batch:
         reading = Outcome()
         with reading.noting():
             kept = read_once(work, [field for field, _, _ in parts])
-        if self._fail_if_failed([p for _, jobs, _ in parts for p in jobs], reading):
+        if reading.error is not None:
+            for _, jobs, warned in parts:
+                self._fail(jobs, reading.error, warned)
             return
         for (field, digest), (_, jobs, warned) in zip(kept, parts, strict=True):
             for planned in jobs:
@@ -120,12 +125,7 @@ class _Batch:
         if outcome.analysis is not None:
             summary = summarise(outcome.analysis.result)
             with outcome.noting():
-                for name in (
-                    RECORD,
-                    "eofs.png",
-                    "eofs.pdf",
-                    "bootstrap.nc",
-                ):  # they show another result
+                for name in STALE:
                     (folder / name).unlink(missing_ok=True)
                 write_analysis(outcome.analysis, folder)
                 write_files(outcome.pictures, folder)
@@ -133,29 +133,25 @@ class _Batch:
                     record = {"fingerprint": fingerprint, "summary": summary, "warnings": warnings}
                     about = vars(planned.job) | record | {"sizes": self._sizes(planned)}
                     write_files({RECORD: json.dumps(about, indent=1).encode()}, folder)
-        if not self._fail_if_failed([planned], outcome):
+        if outcome.error is None:
             self._report(Report(planned, "done", summary, warnings))
+        else:
+            self._fail([planned], outcome.error, warnings)
 
     def _sizes(self, planned: Planned) -> dict[str, int]:
         folder = self.out / planned.folder
         return {name: (folder / name).stat().st_size for name in planned.job.file_names}
 
     def _valid_record(self, planned: Planned, fingerprint: str) -> dict[str, Any] | None:
-        try:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # missing or damaged
             record = json.loads((self.out / planned.folder / RECORD).read_bytes())
-            is_same = (record["fingerprint"], record["sizes"]) == (
-                fingerprint,
-                self._sizes(planned),
-            )
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return record if is_same else None
+            if record["fingerprint"] == fingerprint and record["sizes"] == self._sizes(planned):
+                return record
+        return None
 
-    def _fail_if_failed(self, jobs: list[Planned], outcome: Outcome) -> bool:
-        if outcome.error is not None:
-            for planned in jobs:
-                self._report(Report(planned, "failed", outcome.error, outcome.warnings))
-        return outcome.error is not None
+    def _fail(self, jobs: list[Planned], error: str, warnings: list[str]) -> None:
+        for planned in jobs:
+            self._report(Report(planned, "failed", error, warnings))
 
     def _report(self, report: Report) -> None:
         name = report.planned.folder

@@ -18,7 +18,9 @@ from .settings import SETTINGS, convert
 
 # Each list of the file, and the key that an entry without keys gives.
 AXES = {"sources": "source", "regions": "region", "seasons": "months", "methods": "method"}
-EVERYTHING = "all"  # the region or season that selects nothing
+EVERYTHING = "all"  # the region or season that leaves nothing out
+# The settings that it therefore cancels, if a job would inherit them.
+CANCELLED = {"region": ("region", "lat", "lon"), "months": ("months", "how")}
 MOST_JOBS = 10_000
 LONGEST_NAME = 50  # bytes of each of the four parts of a folder's name
 
@@ -46,7 +48,6 @@ def read_jobs(path: Path, catalog_path: str | None = None) -> tuple[list[Planned
     if "sources" not in content:
         raise ValueError(f"{where}: the key 'sources' is missing")
     shared = _converted({key: content[key] for key in content if key in SETTINGS}, where)
-    content.setdefault("methods", shared.get("method", "pca"))
     axes = {axis: _entries(content[axis], axis, where) for axis in AXES if axis in content}
     if (count := math.prod(map(len, axes.values()))) > MOST_JOBS:
         raise ValueError(f"{where}: {count:,} jobs are more than the {MOST_JOBS:,} of one batch")
@@ -67,6 +68,7 @@ def read_jobs(path: Path, catalog_path: str | None = None) -> tuple[list[Planned
         except (ValueError, TypeError) as error:
             job = ", ".join(f"{axis} {name!r}" for axis, name in names.items())
             raise ValueError(f"{where}, {job}: {error}") from None
+        names.setdefault("method", settings["method"])
         title = ", ".join(name for axis, name in names.items() if axis != "method")
         jobs.append((Job(source, settings, title), names))
     folders = _folders([list(names.values()) for _, names in jobs])
@@ -88,6 +90,9 @@ def _checked(entry: Any, allowed: tuple[str, ...], where: str) -> dict[str, Any]
             raise ValueError(f"{where}: a key appears twice, with a hyphen and with an underscore")
         entry = spelled
     check_keys(entry, allowed, where)
+    for key in ("area", "cycle"):  # null could mean Python's None, or the default
+        if key in entry and entry[key] is None:
+            raise ValueError(f"{where}: {key} has no value; write auto or none")
     return {key: value for key, value in entry.items() if value is not None}
 
 
@@ -144,9 +149,9 @@ def _entry(name: str | None, value: Any, axis: str, where: str) -> Entry:
         raise ValueError(f"{where}: an entry needs {key!r} or 'name'; got {value!r:.80}")
     if not is_box:
         keys.setdefault(key, name)
-    if key in ("region", "months") and keys.get(key) == EVERYTHING:
+    if key in CANCELLED and keys.get(key) == EVERYTHING:
         del keys[key]
-        name = name or EVERYTHING
+        return Entry(name or EVERYTHING, dict.fromkeys(CANCELLED[key]) | _converted(keys, where))
     settings = _converted(keys, where)
     if name is None:
         name = Path(settings[key][0]).stem if key == "source" else settings[key]

@@ -135,6 +135,12 @@ def test_failed_jobs_are_listed_and_stop_no_other(batch):
     assert all(cause in page for cause in ("no such file", "no cell lies in", "at most 48"))
 
 
+def test_a_failed_job_keeps_the_warnings_of_its_source(batch, rain):
+    rain[[0, *range(24)]].to_netcdf("repeat.nc")
+    warning, error = batch("sources: repeat.nc\nmodes: 99").errors
+    assert "occurs twice" in warning and "at most 23" in error
+
+
 @pytest.mark.parametrize(
     ("more", "message"),
     [
@@ -151,6 +157,8 @@ def test_failed_jobs_are_listed_and_stop_no_other(batch):
         ("regions: [{lat: [0, 20]}]", "needs 'region' or 'name'"),
         ("seasons: [DJF, XYZ]", "season 'XYZ'"),
         ("modes: 2.5", "modes: '2.5' is not a whole number"),
+        ("area: null", "area has no value; write auto or none"),
+        ("methods: {kendall: {cycle: ~}}", "method 'kendall': cycle has no value"),
         ("anomalies: maybe", "anomalies: 'maybe'"),
         ("time: [2010, 2001]", "after its end"),
         ("modes: !!python/name:os.getcwd", "not valid YAML"),
@@ -182,6 +190,28 @@ def test_entries_may_be_written_in_several_ways(tmp_path):
         planned.append(read_jobs(tmp_path / "jobs.yaml")[0])
     assert planned[0] == planned[1] == planned[2]
     assert planned[0][0].job.source == (str(tmp_path / "a.nc"),)
+
+
+def settings_by_folder(tmp_path, text):
+    (tmp_path / "jobs.yaml").write_text(text)
+    return {job.folder: job.job.settings for job in read_jobs(tmp_path / "jobs.yaml")[0]}
+
+
+def test_without_a_list_of_methods_any_entry_may_name_one(tmp_path):
+    text = "sources: {a: {source: a.nc, method: kendall}, b: b.nc}\nmethod: quantile"
+    assert settings_by_folder(tmp_path, text) == {
+        "a_kendall": {"method": "kendall", "modes": 4},
+        "b_quantile": {"method": "quantile", "modes": 4},
+    }
+
+
+@pytest.mark.parametrize("place", ["region: tropics", "lat: [0, 9]\nlon: [0, 9]"])
+def test_all_overrides_an_inherited_region_and_season(tmp_path, place):
+    text = f"sources: a.nc\n{place}\nmonths: JJA\nhow: max\nregions: all\nseasons: [all, 8]"
+    assert settings_by_folder(tmp_path, text) == {
+        "a_all_all_pca": {"method": "pca", "modes": 4},
+        "a_all_8_pca": {"method": "pca", "modes": 4, "months": [8], "how": "max"},
+    }
 
 
 NAMES = ["../../up", "/abs", "..", "A b", "a/b", "東" * 200, "<script>document.title=1</script>$^$"]
