@@ -10,23 +10,9 @@ import click
 from .. import __version__
 from .experiment import experiment
 from .messages import brief_warnings, cause_of, one_line, say, unwinding_on_signals
+from .paths import catalog_option, out_option
 from .resources import resource_options
 from .settings import flag_of, setting_options
-
-_catalog_option = click.option(
-    "--catalog", metavar="FILE", help="Your own catalog, in place of the packaged one."
-)
-
-
-def _out_option(**default: Any) -> Any:
-    return click.option(
-        "--out",
-        type=click.Path(file_okay=False, writable=True, path_type=Path),
-        callback=lambda _context, _option, path: path.expanduser(),
-        metavar="DIR",
-        help="The folder to write to.",
-        **default,
-    )
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -40,8 +26,8 @@ def commands(shared: dict[str, bool], traceback: bool) -> None:
 
 @commands.command(short_help="Analyse one field.")
 @click.argument("source", nargs=-1, required=True)
-@_out_option(required=True)
-@_catalog_option
+@out_option(required=True)
+@catalog_option
 @setting_options
 @resource_options
 def run(source: tuple[str, ...], out: Path, catalog: str | None, **given: Any) -> None:
@@ -65,8 +51,8 @@ def run(source: tuple[str, ...], out: Path, catalog: str | None, **given: Any) -
 
 @commands.command(short_help="Run sources x regions x seasons x methods.")
 @click.argument("jobs", type=click.Path(dir_okay=False, path_type=Path))
-@_out_option(required=True)
-@_catalog_option
+@out_option(required=True)
+@catalog_option
 @resource_options
 def batch(jobs: Path, out: Path, catalog: str | None) -> None:
     """Run every combination in the YAML file JOBS, and write index.html to show them.
@@ -103,7 +89,7 @@ def _has_idle_core() -> bool:
 
 
 @commands.command(short_help="Try the three methods on synthetic rain.")
-@_out_option(default="spatialpca-demo", show_default=True)
+@out_option(default="spatialpca-demo", show_default=True)
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the synthetic field.")
 @resource_options
 def demo(out: Path, seed: int) -> None:
@@ -115,7 +101,7 @@ def demo(out: Path, seed: int) -> None:
 
 @commands.command("catalog", short_help="List the datasets and regions that have names.")
 @click.argument("name", required=False)
-@_catalog_option
+@catalog_option
 def list_catalog(name: str | None, catalog: str | None) -> None:
     """List the catalog's datasets and regions, or show all that it says of NAME."""
     from ..fields.catalog import open_catalog
@@ -124,26 +110,21 @@ def list_catalog(name: str | None, catalog: str | None) -> None:
     opened = open_catalog(catalog)
     entries = opened.regions | opened.datasets
     if name is None:
-        _list(
-            "Datasets",
-            {n: _describe(e, "description", "units") for n, e in opened.datasets.items()},
-        )
-        _list(
-            "Regions",
-            {n: _describe(e, "lat", "lon", "description") for n, e in opened.regions.items()},
-        )
+        _list("Datasets", {name: _summary(entry) for name, entry in opened.datasets.items()})
+        _list("Regions", {name: _summary(entry) for name, entry in opened.regions.items()})
     elif name in entries:
-        _list(name, {key: _describe(entries[name], key) for key in entries[name]})
+        _list(name, {key: _as_text(key, value) for key, value in entries[name].items()})
     else:
         raise ValueError(f"{opened.path} has no entry {name!r}; {suggestion(name, entries)}")
 
 
-def _describe(entry: dict[str, Any], *keys: str) -> str:
-    return "; ".join(
-        "{} {:g} to {:g}".format(key, *entry[key]) if key in ("lat", "lon") else str(entry[key])
-        for key in keys
-        if key in entry
-    )
+def _summary(entry: dict[str, Any]) -> str:
+    bounds = [f"{key} {_as_text(key, entry[key])}" for key in ("lat", "lon") if key in entry]
+    return "; ".join(bounds + [str(entry[key]) for key in ("description", "units") if key in entry])
+
+
+def _as_text(key: str, value: Any) -> str:
+    return "{:g} to {:g}".format(*value) if key in ("lat", "lon") else str(value)
 
 
 def _list(title: str, rows: dict[str, str]) -> None:

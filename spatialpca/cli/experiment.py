@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from .paths import catalog_option, out_option
 from .resources import resource_options
-from .settings import SETTINGS
+from .settings import setting_option
 
 SIMULATIONS = ("coca", "quantile")
 
@@ -30,24 +31,18 @@ def _simulations_on_processes(command: Callable[..., None]) -> Callable[..., Non
 
 @click.command(short_help="Rerun an experiment of the two papers.")
 @click.argument("name", type=click.Choice([*SIMULATIONS, "precipitation"]), metavar="NAME")
-@click.option(
-    "--out",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The folder to write to.",
-)
+@out_option(required=True)
 @click.option("--runs", type=click.IntRange(min=1), metavar="N", help="[coca 1000, quantile 100]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Of a simulation [0].")
 @click.option("--source", help="A catalog name, path or glob [gpcp-daily].")
-@click.option("--catalog", metavar="FILE", help="Your own catalog, in place of the packaged one.")
+@catalog_option
 @click.option("--variable", metavar="NAME", help="The source's variable.")
-@click.option("--region", metavar="NAME", help="A region of the catalog, or all.")
-@click.option("--lat", type=float, nargs=2, metavar="SOUTH NORTH", help=SETTINGS["lat"].help)
-@click.option("--lon", type=float, nargs=2, metavar="WEST EAST", help=SETTINGS["lon"].help)
-@click.option("--time", nargs=2, metavar="START END", help=SETTINGS["time"].help)
-@click.option("--months", metavar="MONTHS", help=SETTINGS["months"].help)
-@click.option("--how", type=SETTINGS["how"].kind, help="The season's statistic [max].")
+@setting_option("region", help="A region of the catalog, or all.")
+@setting_option("lat")
+@setting_option("lon")
+@setting_option("time")
+@setting_option("months")
+@setting_option("how", help="The season's statistic [max].")
 @_simulations_on_processes
 @resource_options
 def experiment(name: str, out: Path, **given: Any) -> None:

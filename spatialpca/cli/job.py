@@ -109,11 +109,8 @@ def _check_fit(settings: dict[str, Any], spell: Callable[[str], str]) -> None:
 
         if "quantiles" in settings:
             check_levels(settings["quantiles"], None)
-        for name, limits in {
-            "smoothing": SMOOTHINGS,
-            "penalty": (0, 1e6),
-            "trim": (0, 0.5),
-        }.items():
+        ranges = {"smoothing": SMOOTHINGS, "penalty": (0, 1e6), "trim": (0, 0.5)}
+        for name, limits in ranges.items():
             if isinstance(settings.get(name), float):
                 check_number(spell(name), settings[name], *limits)
 

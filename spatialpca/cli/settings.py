@@ -110,23 +110,26 @@ def flag_of(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+_FORMS: dict[str, dict[str, Any]] = {
+    "one": {},
+    "pair": {"nargs": 2},
+    "many": {"multiple": True},
+    "flag": {"is_flag": True, "default": None, "type": None},
+}
+
+
+def setting_option(name: str, **changes: Any) -> Any:
+    """A setting's flag. If it is not given, it has no value."""
+    setting = SETTINGS[name]
+    is_limited = setting.methods and setting.methods != METHODS
+    scope = f"({', '.join(setting.methods)}) " if is_limited else ""
+    usual = {"type": setting.kind, "metavar": setting.metavar, "help": scope + setting.help}
+    return click.option(flag_of(name), **usual | _FORMS[setting.form] | changes)
+
+
 def setting_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add a flag for each setting. One that is not given has no value."""
-    for name, setting in reversed(SETTINGS.items()):
-        is_limited = setting.methods and setting.methods != METHODS
-        scope = f"({', '.join(setting.methods)}) " if is_limited else ""
-        forms: dict[str, dict[str, Any]] = {
-            "one": {},
-            "pair": {"nargs": 2},
-            "many": {"multiple": True},
-            "flag": {"is_flag": True, "default": None, "type": None},
-        }
-        command = click.option(
-            flag_of(name),
-            metavar=setting.metavar,
-            help=scope + setting.help,
-            **{"type": setting.kind} | forms[setting.form],
-        )(command)
+    for name in reversed(SETTINGS):
+        command = setting_option(name)(command)
     return command
 
 

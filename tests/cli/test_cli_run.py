@@ -75,6 +75,7 @@ def test_own_catalog(cli, rain):
     assert cli("run wet --catalog mine.yaml --region north --out out").status == 0
     assert_saved(sp.pca(rain.sel(lat=slice(0, 90))))
     assert "east-asia" in cli("catalog").out
+    assert "  lat          -30 to 30\n" in cli("catalog", "tropics").out
     assert "Xie and Arkin" in cli("catalog", "cmap-monthly").out
 
 
@@ -156,7 +157,7 @@ def test_demo_finds_the_true_modes(cli, tmp_path):
     done = cli("demo", "--out", tmp_path)
     assert done.status == 0 and "Synthetic" in done.out
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
-    truth = sp.experiments.synthetic.rain_like().modes
+    truth = sp.experiments.rain_like().modes
     for method in ("kendall", "quantile"):
         result = sp.load_result(tmp_path / method / "eofs.nc")
         assert np.abs(np.diag(sp.congruence(result, truth))).min() > 0.9
