@@ -170,7 +170,7 @@ def plot_comparison(
             painter.draw(
                 ax, mode, scale, signs.setdefault(label, _agreement(panel, panels[0], mode))
             )
-            set_title(ax, _map_title(source, mode, panel, f"{label}: mode "))
+            set_title(ax, _map_title(source, mode, panel, str(label)))
     return shown_once(grid[0, 0].get_figure(root=True))
 
 
@@ -205,11 +205,13 @@ def _draw_bars(scales: Sequence[Scale], grid: np.ndarray, sheet: Sheet | None) -
             scales[columns[0]].draw_bar(parents[0].figure, BAR_WIDTH, ax=parents, **share)
 
 
-def _map_title(source: Source, mode: int, panel: Panel, label: str = "Mode ") -> str:
+def _map_title(source: Source, mode: int, panel: Panel, label: str = "") -> str:
+    title = label
+    if isinstance(source, Result) or "mode" in source.dims:
+        number = panel.maps["mode"].values[mode - 1] if "mode" in panel.maps.coords else mode
+        title = f"{label}: mode {number}" if label else f"Mode {number}"
     if isinstance(source, Result):
-        title = f"{label}{mode} ({source.variance_fraction.values[mode - 1]:.1%})"
-    else:
-        title = f"{label}{mode}" if "mode" in source.dims else ""
+        title += f" ({source.variance_fraction.values[mode - 1]:.1%})"
     return ", ".join(filter(None, (title, panel.name)))
 
 

@@ -110,6 +110,18 @@ def test_comparison_aligns_signs_and_shares_a_scale(result):
     assert figure.axes[0].collections[0].norm is figure.axes[1].collections[0].norm
 
 
+def test_given_maps_keep_their_own_mode_numbers(result):
+    ax = sp.plot_map(result.eofs.sel(mode=[2, 3]), 2)
+    np.testing.assert_allclose(drawn(ax), result.eofs.sel(mode=3))
+    assert ax.get_title("left") == "Mode 3"
+    assert sp.plot_map(result.eofs.drop_vars("mode"), 2).get_title("left") == "Mode 2"
+
+
+def test_a_single_map_keeps_its_label_in_a_comparison(result):
+    figure = sp.plot_comparison({"known": result.eofs.sel(mode=2), "fit": result})
+    assert titles(figure) == ["known", f"fit: mode 1 ({result.variance_fraction.values[0]:.1%})"]
+
+
 def test_own_axes_and_figures_open_nothing_else(result):
     figure = Figure()
     axes = figure.subplots(4, 2)
