@@ -23,6 +23,7 @@ from ..fields.catalog import Catalog
 from ..fields.months import parse_months
 from ..fields.periods import as_period
 from ..fields.source import sample_dims
+from ..fields.sphere import Bounds
 from ..plot.page import with_units
 from . import figures
 from .runs import Report
@@ -36,8 +37,6 @@ MOST_FOLDS = 12  # the paper's twelve years are held out one by one
 MOST_EXACT_CELLS = 20_000  # above it, the many Kendall fits take the sampled solver
 WORKING_COPIES = 8  # of the field, as its folds, reconstructions and errors
 STATISTICS = {"max": "maximum", "min": "minimum"}
-
-Bounds = tuple[float, float]
 
 
 def precipitation(

@@ -1,16 +1,14 @@
 """Seeded runs as Dask tasks, and what an experiment returns."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from ..analysis.common import check_count
 from ..core.work import Workspace
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_RUNS = 10_000
 
@@ -19,7 +17,7 @@ class Report(NamedTuple):
     """An experiment's tables and figures, by the stems of their files. The main table is first."""
 
     tables: dict[str, pd.DataFrame]
-    figures: dict[str, "Figure"]
+    figures: dict[str, Figure]
 
 
 def repeat(

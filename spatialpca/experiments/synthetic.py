@@ -41,9 +41,10 @@ def rain_like(
     """
     if years < 1:
         raise ValueError(f"years must be at least 1, not {years}")
-    for name, value in {"dry_fraction": dry_fraction, "storm_fraction": storm_fraction}.items():
-        if not 0 < value < 1 and not (name == "storm_fraction" and value == 0):
-            raise ValueError(f"{name} must lie between 0 and 1, not {value}")
+    if not 0 < dry_fraction < 1:
+        raise ValueError(f"dry_fraction must lie between 0 and 1, not {dry_fraction}")
+    if not 0 <= storm_fraction < 1:
+        raise ValueError(f"storm_fraction must be at least 0 and below 1, not {storm_fraction}")
     rng = np.random.default_rng(seed)
     lat = xr.DataArray(np.arange(20.0, 50.0), dims="lat", attrs={"units": "degrees_north"})
     lon = xr.DataArray(np.arange(105.0, 145.0), dims="lon", attrs={"units": "degrees_east"})
