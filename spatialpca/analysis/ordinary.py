@@ -102,10 +102,9 @@ def _warn_of_dominant_value(work: Workspace, prepared: Prepared, fit: Fit) -> bo
     """Name a single value that makes a mode, or much of the variance, as a fill value would."""
     matrix, layout = prepared.matrix, prepared.layout
     mean = fit.extras["center"].values
-    reach = np.maximum(prepared.high - mean, mean - prepared.low)
-    cell = int((matrix.area * reach**2).argmax())
-    square = matrix.area[cell] * reach[cell] ** 2
-    total = matrix.area @ fit.deviation**2 * (matrix.n_samples - 1)
+    cell, reach = _farthest_value(prepared, mean)
+    square = matrix.area[cell] * reach**2
+    total = np.einsum("i,i,i", matrix.area, fit.deviation, fit.deviation) * (matrix.n_samples - 1)
     typical = (total - square) / (matrix.area.sum() * matrix.n_samples)
     makes_a_mode = (
         "scale" not in fit.extras
@@ -114,7 +113,7 @@ def _warn_of_dominant_value(work: Workspace, prepared: Prepared, fit: Fit) -> bo
             & (square > 0.5 * fit.eigenvalues * (matrix.n_samples - 1))
         ).any()
     )
-    if not (makes_a_mode or square > 0.1 * total) or reach[cell] ** 2 < 400 * typical:
+    if not (makes_a_mode or square > 0.1 * total) or reach**2 < 400 * typical:
         return False
     series = matrix.columns(work, np.array([cell]))[:, 0]
     row = int(np.nanargmax(np.abs(series - mean[cell])))
@@ -125,3 +124,14 @@ def _warn_of_dominant_value(work: Workspace, prepared: Prepared, fit: Fit) -> bo
         "variance. If it marks missing data, set it to NaN; kendall_pca and quantile_pca resist it"
     )
     return True
+
+
+def _farthest_value(prepared: Prepared, mean: np.ndarray) -> tuple[int, float]:
+    """The cell with the largest weighted departure from its mean, and that departure."""
+    matrix, peaks = prepared.matrix, []
+    arrays = map(matrix.split, (prepared.low, prepared.high, mean, matrix.area))
+    for start, low, high, middle, area in zip(matrix.edges, *arrays, strict=False):
+        reach = np.maximum(high - middle, middle - low)
+        cell = (area * reach**2).argmax()
+        peaks.append((area[cell] * reach[cell] ** 2, int(start + cell), float(reach[cell])))
+    return max(peaks, key=lambda peak: peak[0])[1:]

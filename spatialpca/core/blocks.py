@@ -1,6 +1,7 @@
 """The sample x cell matrix, in blocks that each hold all samples of some cells."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -75,18 +76,11 @@ class Matrix:
 
     def gather(self, work: Workspace, tasks: Sequence[Handle], label: str) -> list[np.ndarray]:
         """Join the blocks' tuples of arrays along the last axis."""
-        parts = list(zip(*work.compute(tasks, label), strict=True))
-        return [np.concatenate(parts.pop(0), axis=-1) for _ in range(len(parts))]
+        return gather(work, tasks, self.edges, label)
 
     def columns(self, work: Workspace, cells: np.ndarray) -> np.ndarray:
         """The (n, len(cells)) values of a few cells, in the order given."""
-        owners = np.searchsorted(self.edges, cells, side="right") - 1
-        tasks = [
-            work.task(np.take, self.blocks[owner], cells[owners == owner] - self.edges[owner], 1)
-            for owner in np.unique(owners)
-        ]
-        joined = np.concatenate(work.compute(tasks, "Reading cells"), axis=1)
-        return joined[:, np.argsort(np.argsort(owners, kind="stable"))]
+        return take_cells(work, self.blocks, self.edges, cells, axis=1)
 
     def take_samples(self, work: Workspace, rows: np.ndarray) -> "Matrix":
         """A lazy matrix of some samples, which may repeat."""
@@ -110,6 +104,48 @@ class Matrix:
         labels = (self.edges, self.area, self.canonical, self.groups, self.follows)
         text = "".join([settings, *digests, *map(_digest, labels)])
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def gather(
+    work: Workspace, tasks: Sequence[Handle], edges: np.ndarray, label: str
+) -> list[np.ndarray]:
+    """Join tuples of arrays whose last axes are the cells between ``edges``.
+
+    Each part is put in its place as it is made, so the whole is never held twice.
+    """
+    joined: dict[int, np.ndarray] = {}
+    lock = threading.Lock()
+
+    def place(parts: tuple[np.ndarray, ...], start: int, stop: int) -> None:
+        with lock:
+            for index, part in enumerate(parts):
+                if index not in joined:
+                    joined[index] = np.empty((*part.shape[:-1], edges[-1]), part.dtype)
+                kind = np.result_type(joined[index], part)  # variables may differ in precision
+                joined[index] = joined[index].astype(kind, copy=False)
+                joined[index][..., start:stop] = part
+
+    spans = pairwise(edges.tolist())
+    if work.on_cluster:
+        for parts, span in zip(work.compute(tasks, label), spans, strict=True):
+            place(parts, *span)
+    else:
+        placed = [work.task(place, task, *span) for task, span in zip(tasks, spans, strict=True)]
+        work.compute(placed, label)
+    return [joined.pop(index) for index in range(len(joined))]
+
+
+def take_cells(
+    work: Workspace, pieces: Sequence[Handle], edges: np.ndarray, cells: np.ndarray, axis: int
+) -> np.ndarray:
+    """A few cells, in the order given, of an array that is cut at ``edges`` along ``axis``."""
+    owners = np.searchsorted(edges, cells, side="right") - 1
+    tasks = [
+        work.task(np.take, pieces[owner], cells[owners == owner] - edges[owner], axis)
+        for owner in np.unique(owners)
+    ]
+    joined = np.concatenate(work.compute(tasks, "Reading cells"), axis)
+    return joined.take(np.argsort(np.argsort(owners, kind="stable")), axis)
 
 
 def _digest(array: np.ndarray) -> str:

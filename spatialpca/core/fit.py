@@ -21,7 +21,7 @@ class Extra(NamedTuple):
     long_name: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fit:
     """k modes of n samples and d cells, with any signs.
 
@@ -45,3 +45,7 @@ class Fit:
     converged: bool = True
     extras: dict[str, Extra] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+
+    def release_maps(self) -> None:
+        """Let go of the large arrays, so that each is freed as soon as it has been labelled."""
+        del self.eofs, self.patterns, self.regression, self.deviation, self.extras

@@ -38,6 +38,7 @@ def _from_scores(work: Workspace, matrix: Matrix, pairs: Eigenpairs, standardize
     unit_pcs = pairs.vectors * np.sqrt(matrix.n_samples - 1)
     regression, mean, deviation = _regress(work, matrix, unit_pcs)
     scale = _divisor(deviation) if standardize else 1.0
+    total = matrix.area @ (deviation / scale) ** 2
     eofs = regression * (np.sqrt(matrix.area) / scale)
     spread = np.sqrt(np.einsum("ij,ij->i", eofs, eofs)).clip(1e-300)
     eofs /= spread[:, None]
@@ -48,7 +49,7 @@ def _from_scores(work: Workspace, matrix: Matrix, pairs: Eigenpairs, standardize
         eofs=eofs,
         pcs=unit_pcs * spread,
         eigenvalues=spread**2,
-        variance_fraction=_shares(spread**2, matrix.area @ (deviation / scale) ** 2),
+        variance_fraction=_shares(spread**2, total),
         patterns=regression / spread[:, None],
         regression=regression,
         deviation=deviation,

@@ -24,7 +24,7 @@ from distributed.worker import thread_state
 from threadpoolctl import ThreadpoolController
 
 Advance = Callable[[float], None]
-SHARED_FROM_BYTES = 16_000
+SHARED_FROM_BYTES = 4_000
 LARGEST_MESSAGE = 8_000_000  # Dask warns of graphs above 10 MB
 
 

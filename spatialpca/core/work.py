@@ -146,13 +146,24 @@ class Workspace:
         """
         if durable is None or self._checkpoint is None:
             return self._keep(tasks, [], nbytes, label, task_bytes)[0]
-        paths = [self._checkpoint / f"{durable}-{index}" for index in range(len(tasks))]
+        paths = self._durable_paths(durable, len(tasks))
         pending = [
             (task, path) for task, path in zip(tasks, paths, strict=True) if not path.exists()
         ]
         files.require_space(self._checkpoint, nbytes * len(pending) // len(tasks))
         self.compute([self.task(files.write_arrays, *pair) for pair in pending], label, task_bytes)
         return Kept([self.task(files.read_arrays, path) for path in paths])
+
+    def finished(self, durable: str, count: int) -> Kept | None:
+        """The values that an earlier run kept under this name, if it kept them all."""
+        paths = self._durable_paths(durable, count)
+        if not paths or not all(path.exists() for path in paths):
+            return None
+        return Kept([self.task(files.read_arrays, path) for path in paths])
+
+    def _durable_paths(self, name: str, count: int) -> list[Path]:
+        folder = self._checkpoint
+        return [] if folder is None else [folder / f"{name}-{index}" for index in range(count)]
 
     def keep_and_total(self, tasks: Sequence[Handle], nbytes: int, label: str) -> tuple[Kept, Any]:
         """For tasks that return pairs: keep the first values, and sum the second."""

@@ -68,9 +68,8 @@ def _count_infinite(block: np.ndarray, n_samples: int) -> int:
 
 
 def raw_matrix(source: Source, layout: Layout) -> Matrix:
-    edges = np.cumsum([0, *map(len, source.cells)])
-    nothing = np.zeros(layout.samples.size, int)
-    return Matrix(source.blocks, edges, layout.cells, layout.cells, nothing, nothing, True, 4)
+    cells, nothing = layout.cells, np.zeros(layout.samples.size, int)
+    return Matrix(source.blocks, source.edges, cells, cells, nothing, nothing, True, 4)
 
 
 def screen(
@@ -106,7 +105,7 @@ def screen(
 
 
 def count_statuses(status: np.ndarray) -> dict[str, int]:
-    return dict(zip(STATUSES, np.bincount(status, minlength=len(STATUSES)).tolist(), strict=True))
+    return {name: int(np.count_nonzero(status == code)) for code, name in enumerate(STATUSES)}
 
 
 def tally(status: np.ndarray) -> str:

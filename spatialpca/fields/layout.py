@@ -53,7 +53,7 @@ class Layout:
 
     @cached_property
     def _is_in_order(self) -> bool:
-        return len(self.cells) == self.size and bool((np.diff(self.cells) == 1).all())
+        return len(self.cells) == self.size and bool((self.cells[1:] > self.cells[:-1]).all())
 
     def to_maps(self, values: np.ndarray, dims: Sequence[str] = ()) -> dict[str, xr.Variable]:
         """Each variable's maps of (*dims, columns) values, NaN where a cell was left out."""
@@ -111,8 +111,9 @@ def join_flat(maps: Iterable[np.ndarray]) -> np.ndarray:
 def canonical_positions(grids: Mapping[str, xr.DataArray]) -> np.ndarray:
     """Each cell's position if the variables and their dimensions were sorted by name."""
     positions, start = {}, 0
+    kind = np.promote_types(np.int32, np.min_scalar_type(-sum(g.size for g in grids.values())))
     for name, grid in sorted(grids.items()):
         order = np.argsort([str(dim) for dim in grid.dims])
-        counted = np.arange(start, start + grid.size).reshape([grid.shape[axis] for axis in order])
+        counted = np.arange(start, start + grid.size, dtype=kind).reshape(np.take(grid.shape, order))
         positions[name], start = counted.transpose(np.argsort(order)), start + grid.size
     return join_flat(positions[name] for name in grids)

@@ -72,6 +72,10 @@ class Source:
     itemsize: int
     has_tie_keys: bool
 
+    @property
+    def edges(self) -> np.ndarray:
+        return np.cumsum([0, *map(len, self.cells)])
+
 
 def read_source(
     work: Workspace,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..core.blocks import gather
 from ..core.ties import find_floors, restore_ties
 from ..core.work import Workspace
 from .axes import find_dates
@@ -37,8 +38,8 @@ def with_floors(
     """Search every cell if the field has keys, or if a spread of cells shows floors."""
     if not source.has_tie_keys and np.isnan(_floors(probe(), ties.groups, ties.times)).all():
         return ties
-    tasks = [work.task(_floors, block, ties.groups, ties.times) for block in source.blocks]
-    floors = np.concatenate(work.compute(tasks, "Finding ties"), axis=-1)
+    tasks = [work.task(_block_floors, block, ties.groups, ties.times) for block in source.blocks]
+    (floors,) = gather(work, tasks, source.edges, "Finding ties")
     return ties if np.isnan(floors).all() else ties._replace(floors=floors)
 
 
@@ -48,6 +49,10 @@ def _values_and_keys(raw: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.nd
 
 def _floors(raw: np.ndarray, groups: np.ndarray, times: np.ndarray) -> np.ndarray:
     return find_floors(*_values_and_keys(raw, len(groups)), groups, times)
+
+
+def _block_floors(*arguments: np.ndarray) -> tuple[np.ndarray]:
+    return (_floors(*arguments),)
 
 
 def clean_block(

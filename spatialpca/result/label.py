@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .. import __version__
+from ..core.blocks import Matrix
 from ..core.fit import Extra, Fit
 from ..fields.census import STATUSES, count_statuses
 from ..fields.prepare import Prepared
@@ -28,36 +29,26 @@ def peak_signs(eofs: np.ndarray, canonical: np.ndarray) -> np.ndarray:
     """The signs that make each mode's largest loading positive; the first of equals decides."""
     signs = np.ones(len(eofs))
     for index, mode in enumerate(eofs):
-        sizes = np.abs(mode)
-        peaks = np.flatnonzero(sizes >= sizes.max() * (1 - 1e-9))
+        size = max(mode.max(), -mode.min()) * (1 - 1e-9)
+        peaks = np.flatnonzero((mode >= size) | (mode <= -size))
         if len(peaks) and mode[peaks[canonical[peaks].argmin()]] < 0:
             signs[index] = -1
     return signs
 
 
 def label_fit(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fit) -> xr.Dataset:
-    """Takes over the fit's arrays, and changes them in place."""
+    """Takes over the fit's arrays: it changes them in place, and leaves the fit without maps."""
     layout, matrix = prepared.layout, prepared.matrix
-    signs = peak_signs(fit.eofs, matrix.canonical)
-    for maps in {id(m): m for m in (fit.eofs, fit.patterns, fit.regression)}.values():
-        maps *= signs[:, None]
-    arrays = {
-        "eofs": Extra(("mode", "cell"), fit.eofs, "EOF, of unit length when weighted by area"),
-        "pcs": Extra(("sample", "mode"), fit.pcs * signs, "principal component"),
-        "eigenvalues": Extra(("mode",), fit.eigenvalues, "eigenvalue"),
-        "variance_fraction": Extra(("mode",), fit.variance_fraction, "fraction of variance"),
-        "regression_maps": Extra(("mode", "cell"), fit.regression, "regression on the unit PC"),
-        "patterns": Extra(("mode", "cell"), fit.patterns, "pattern for reconstruction"),
-        "deviation": Extra(("cell",), fit.deviation, "standard deviation behind the maps"),
-        "area_weight": Extra(("cell",), matrix.area, "relative cell area"),
-        **fit.extras,
-    }
+    arrays = _signed_arrays(fit, matrix)
+    fit.release_maps()
     if (floors := prepared.ties.floors) is not None:
         about = "level, slope and reach of the line on which dry samples lie"
         arrays["tie_floors"] = Extra(("floor_term", "cycle_group", "cell"), floors, about)
         settings = settings | {"tie_origin": prepared.ties.origin}
+    cell_arrays = [name for name, array in arrays.items() if array.dims[-1:] == ("cell",)]
     variables: dict[str, xr.Variable] = {}
-    for name, (dims, values, long_name) in arrays.items():
+    for name in list(arrays):
+        dims, values, long_name = arrays.pop(name)
         if dims[-1:] == ("cell",):
             labelled = layout.to_maps(values, dims[:-1])
         elif dims[:1] == ("sample",):
@@ -76,10 +67,8 @@ def label_fit(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fi
             "flag_meanings": " ".join(STATUSES),
         }
         variables[stored_name("cell_status", part)] = status
-    coords = _coordinates(prepared, len(signs), variables)
-    record = _record(settings, prepared, fit) | {
-        "cell_arrays": [name for name, array in arrays.items() if array.dims[-1:] == ("cell",)]
-    }
+    coords = _coordinates(prepared, len(fit.eigenvalues), variables)
+    record = _record(settings, prepared, fit) | {"cell_arrays": cell_arrays}
     attrs = {
         "Conventions": "CF-1.11",
         "source": f"spatialpca {__version__}",
@@ -88,6 +77,23 @@ def label_fit(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fi
         "parameters": json.dumps(record, default=lambda value: value.tolist()),
     }
     return xr.Dataset(variables, coords, attrs)
+
+
+def _signed_arrays(fit: Fit, matrix: Matrix) -> dict[str, Extra]:
+    signs = peak_signs(fit.eofs, matrix.canonical)
+    for maps in {id(m): m for m in (fit.eofs, fit.patterns, fit.regression)}.values():
+        maps *= signs[:, None]
+    return {
+        "eofs": Extra(("mode", "cell"), fit.eofs, "EOF, of unit length when weighted by area"),
+        "pcs": Extra(("sample", "mode"), fit.pcs * signs, "principal component"),
+        "eigenvalues": Extra(("mode",), fit.eigenvalues, "eigenvalue"),
+        "variance_fraction": Extra(("mode",), fit.variance_fraction, "fraction of variance"),
+        "regression_maps": Extra(("mode", "cell"), fit.regression, "regression on the unit PC"),
+        "patterns": Extra(("mode", "cell"), fit.patterns, "pattern for reconstruction"),
+        "deviation": Extra(("cell",), fit.deviation, "standard deviation behind the maps"),
+        "area_weight": Extra(("cell",), matrix.area, "relative cell area"),
+        **fit.extras,
+    }
 
 
 def _in_field_units(variable: xr.Variable, grid: xr.DataArray, unit: float) -> xr.Variable:

@@ -116,7 +116,9 @@ def test_sign_products_equal_dense_algebra_over_any_ranges_of_pairs(n):
     unit /= np.linalg.norm(unit, axis=0).clip(1)
     spans = [(groups, start, start + 50) for start in range(0, groups.n_pairs, 50)]
     found = sum(
-        signs.backward(ranks, signs.forward(ranks, vectors, signs.WIDTH, *span), *span)
+        signs.backward(
+            ranks, signs.forward(ranks, vectors, np.ones(len(ranks)), signs.WIDTH, *span), *span
+        )
         for span in spans
     )
     np.testing.assert_allclose(found, unit.T @ unit @ vectors[:, signs.WIDTH :], atol=1e-5)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..eigen import Eigenpairs, orthonormal_rest
 from ..work import Workspace
+from .vectors import Vectors, combine, inner
 
 BASIS_BLOCKS = 4
 MAX_PASSES = 50
@@ -13,48 +13,64 @@ MAX_PASSES = 50
 
 def arnoldi_eigenpairs(
     work: Workspace,
-    multiply: Callable[[np.ndarray], np.ndarray],
-    start: np.ndarray,
+    multiply: Callable[[Vectors, str], Vectors],
+    start: Vectors,
     count: int,
     tolerance: float,
-    state_name: str,
-) -> Eigenpairs:
-    """Restarted block Arnoldi iteration in float32.
+    name: str,
+) -> tuple[np.ndarray, Vectors, int]:
+    """Restarted block Arnoldi iteration: as many eigenpairs as `start` has vectors, and the passes.
 
     Sampled columns make the operator unsymmetric, and averaging it with its transpose would put
     spikes on the sampled cells. So its own leading invariant subspace is found, and only its
-    projection on that is symmetrised. As many pairs come back as there are vectors in `start`.
+    projection on that is symmetrised. A checkpoint keeps the products; the rest is quickly redone.
     """
-    size, width = start.shape
-    basis, products = np.empty((2, BASIS_BLOCKS * width, size), np.float32)
-    used = passes = 0
-    if (state := work.load_state(state_name)) is not None:
-        used, passes = len(state[0]), int(state[2])
-        basis[:used], products[:used] = state[:2]
-    directions = None if used else start.T
+    basis, products, passes = [_orthonormal_rest(start, [])], list[Vectors](), 0
     with work.progress.converging("Finding modes", tolerance) as report:
         while True:
-            if directions is not None:
-                basis[used : used + width] = orthonormal_rest(directions, basis[:used])
-                products[used : used + width] = multiply(basis[used : used + width].T).T
-                used, passes = used + width, passes + 1
-                work.save_state(state_name, (basis[:used], products[:used], np.array(passes)))
-            projected = (basis[:used] @ products[:used].T).astype(np.float64)
-            values, mixing = _leading_schur_vectors(projected, width)
-            within = (mixing @ projected.T @ mixing.T @ mixing).astype(np.float32)
-            directions = mixing.astype(np.float32) @ products[:used]
-            directions -= within @ basis[:used]
-            lengths = np.sqrt(np.einsum("ij,ij->i", directions[:count], directions[:count]))
-            residual = float((lengths / np.abs(values[:count]).clip(1e-300)).max())
-            report(residual)
-            if residual <= tolerance or passes == MAX_PASSES:
-                values, turn = np.linalg.eigh(mixing @ (projected + projected.T) @ mixing.T / 2)
-                vectors = (turn.T[::-1] @ mixing).astype(np.float32) @ basis[:used]
-                return Eigenpairs(values[::-1], vectors.T, residual, passes)
-            if used == len(basis):
-                basis[:width] = mixing.astype(np.float32) @ basis
-                products[:width] = mixing.astype(np.float32) @ products
-                used = width
+            passes += 1
+            durable = f"{name}-{passes}"
+            products.append(start.finished(durable) or multiply(basis[-1], durable))
+            projected = inner(basis, products)
+            values, mixing = _leading_schur_vectors(projected, start.count)
+            within = mixing @ projected.T @ mixing.T @ mixing
+            residuals = combine([*products, *basis], np.hstack([mixing, -within]).T)
+            lengths = np.sqrt(inner([residuals], [residuals]).diagonal()[:count])
+            error = float((lengths / np.abs(values[:count]).clip(1e-300)).max())
+            report(error)
+            if error <= tolerance or passes == MAX_PASSES:
+                break
+            if len(basis) == BASIS_BLOCKS:
+                basis, products = [_merge(basis, mixing.T)], [_merge(products, mixing.T)]
+            basis.append(_orthonormal_rest(residuals, basis))
+            residuals.drop()
+    for used in (residuals, *products):
+        used.drop()
+    values, turn = np.linalg.eigh(mixing @ (projected + projected.T) @ mixing.T / 2)
+    return values[::-1], _merge(basis, mixing.T @ turn[:, ::-1]), passes
+
+
+def _merge(blocks: list[Vectors], weights: np.ndarray) -> Vectors:
+    merged = combine(blocks, weights)
+    for block in blocks:
+        block.drop()
+    return merged
+
+
+def _orthonormal_rest(vectors: Vectors, basis: list[Vectors]) -> Vectors:
+    """Orthonormal vectors that span what `vectors` add to `basis`."""
+    rough = _whitened(vectors, basis)
+    rest = _whitened(rough, basis)  # removes what rounding left of the basis
+    rough.drop()
+    return rest
+
+
+def _whitened(vectors: Vectors, basis: list[Vectors]) -> Vectors:
+    overlap, gram = np.split(inner([*basis, vectors], [vectors]), [-vectors.count])
+    lengths = np.sqrt(gram.diagonal()).clip(1e-30)
+    sizes, axes = np.linalg.eigh((gram - overlap.T @ overlap) / np.outer(lengths, lengths))
+    weights = (axes / np.sqrt(sizes.clip(1e-14))) @ axes.T / lengths[:, None]
+    return combine([*basis, vectors], np.vstack([-overlap @ weights, weights]))
 
 
 def _leading_schur_vectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

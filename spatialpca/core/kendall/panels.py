@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from ..blocks import Matrix
+from ..blocks import Matrix, gather, take_cells
 from ..work import Handle, Workspace
 from .bits import PANEL
 from .ranks import Groups, gap_mark, rank
@@ -54,6 +55,10 @@ class Ranked:
     def slices(self) -> list[slice]:
         return [slice(*bounds) for bounds in pairwise(self.edges.tolist())]
 
+    @cached_property
+    def panel_weights(self) -> list[np.ndarray]:
+        return [self.weights[cells] for cells in self.slices]
+
     def weighted(self, vectors: np.ndarray) -> list[np.ndarray]:
         """Each panel's part of W times (d, b) vectors, in float32."""
         return [
@@ -63,13 +68,7 @@ class Ranked:
 
     def take(self, work: Workspace, cells: np.ndarray) -> np.ndarray:
         """The ranks of some cells, in the order given."""
-        owners = np.searchsorted(self.edges, cells, side="right") - 1
-        tasks = [
-            work.task(np.take, self.panels[owner], cells[owners == owner] - self.edges[owner], 0)
-            for owner in np.unique(owners)
-        ]
-        joined = np.concatenate(work.compute(tasks, "Reading ranks"))
-        return joined[np.argsort(np.argsort(owners, kind="stable"))]
+        return take_cells(work, self.panels, self.edges, cells, axis=0)
 
     def batches(self, cells: np.ndarray) -> list[np.ndarray]:
         """Cells in sets that are no larger than a panel."""
@@ -118,7 +117,7 @@ def rank_eofs(work: Workspace, ranked: Ranked, count: int) -> np.ndarray:
     and order of cells.
     """
     n_samples, rng = ranked.groups.n_samples, np.random.default_rng(0)
-    own = [(p, ranked.weights[s]) for p, s in zip(ranked.panels, ranked.slices, strict=True)]
+    own = list(zip(ranked.panels, ranked.panel_weights, strict=True))
     width = min(count + SPARE_SERIES, n_samples)
     products = rng.standard_normal((n_samples, width))
     for _ in range(POWER_STEPS if width < n_samples else 1):
@@ -127,11 +126,12 @@ def rank_eofs(work: Workspace, ranked: Ranked, count: int) -> np.ndarray:
     series, sizes, _ = np.linalg.svd(products, full_matrices=False)
     series = series[:, sizes > 1e-5 * sizes[0]][:, :count].astype(np.float32)
     found = series.shape[1]
-    eofs = np.empty((ranked.n_cells, count), np.float32)
-    maps = work.compute([work.task(_maps, *panel, series) for panel in own], "Starting")
-    np.concatenate(maps, out=eofs[:, :found])
-    eofs[np.argsort(ranked.canonical), found:] = rng.standard_normal((len(eofs), count - found))
-    eofs /= np.sqrt(np.einsum("ij,ij->j", eofs, eofs))
+    tasks = [work.task(_maps, *panel, series, count) for panel in own]
+    eofs = gather(work, tasks, ranked.edges, "Starting")[0].T
+    if found < count:
+        noise = rng.standard_normal((len(eofs), count - found), np.float32)
+        eofs[np.argsort(ranked.canonical), found:] = noise
+    eofs /= np.sqrt(np.einsum("ij,ij->j", eofs, eofs, dtype=np.float64)).astype(np.float32)
     return eofs
 
 
@@ -147,5 +147,9 @@ def _gram_product(ranks: np.ndarray, weights: np.ndarray, series: np.ndarray) ->
     return (values.T @ (values @ series)).astype(np.float64)
 
 
-def _maps(ranks: np.ndarray, weights: np.ndarray, series: np.ndarray) -> np.ndarray:
-    return _unit_ranks(ranks, weights) @ series
+def _maps(
+    ranks: np.ndarray, weights: np.ndarray, series: np.ndarray, count: int
+) -> tuple[np.ndarray]:
+    maps = np.zeros((count, len(ranks)), np.float32)
+    maps[: series.shape[1]] = series.T @ _unit_ranks(ranks, weights).T
+    return (maps,)

@@ -17,13 +17,14 @@ from . import signs
 from .arnoldi import BASIS_BLOCKS, arnoldi_eigenpairs
 from .panels import Ranked, rank_eofs
 from .tau import Form
+from .vectors import Vectors, inner
 
 TOLERANCE = 0.01
 FIRST_COLUMNS = 256
 TEST_ROWS = 256
 SPARE_VECTORS = 6
 CONTROLS = 16  # EOFs of the ranks
-BYTES_PER_VECTOR_ENTRY = 4 * (2 * BASIS_BLOCKS + 6)  # the basis, its products and temporaries
+BYTES_PER_VECTOR_ENTRY = 12  # of the start, the only time that all vectors are in one process
 ITERATION_SHARE = 0.25  # of the tolerance; the rest is left to the sampling error
 DIAGONAL = 1 - np.pi / 2  # of E
 
@@ -62,22 +63,27 @@ def eigenpairs(
     work: Workspace, ranked: Ranked, n_modes: int, tolerance: float
 ) -> tuple[Eigenpairs, int] | None:
     """The modes and the number of columns; None if every pair is the cheaper way to them."""
-    vectors = rank_eofs(work, ranked, block_size(n_modes))
-    controls = vectors[:, :CONTROLS]
+    with work.scope():
+        start = Vectors.of(work, ranked.edges, rank_eofs(work, ranked, block_size(n_modes)))
+        return _sample_until_close(work, ranked, start, n_modes, tolerance)
+
+
+def _sample_until_close(
+    work: Workspace, ranked: Ranked, start: Vectors, n_modes: int, tolerance: float
+) -> tuple[Eigenpairs, int] | None:
     test_shares = stratified(ranked.canonical, TEST_ROWS, seed=1)
     rows = _exact_columns(work, ranked, np.flatnonzero(test_shares), Form.SINE, "rows")
     columns: list[Batch] = []
-    count, shares, passes = FIRST_COLUMNS, np.zeros(ranked.n_cells), 0
+    vectors, count, shares, passes = start, FIRST_COLUMNS, np.zeros(ranked.n_cells), 0
     while saves_work(ranked.n_cells, count, n_modes):
         earlier, shares = shares, stratified(ranked.canonical, count, seed=0)
         new = np.flatnonzero((shares > 0) & (earlier == 0))
         columns += _exact_columns(work, ranked, new, Form.REMAINDER, f"columns-{count}")
-        multiply = _operator(work, ranked, columns, shares, controls)
-        pairs = arnoldi_eigenpairs(
-            work, multiply, vectors, n_modes, ITERATION_SHARE * tolerance, f"basis-{count}"
+        multiply = _operator(work, ranked, columns, shares, start)
+        values, vectors, steps = arnoldi_eigenpairs(
+            work, multiply, vectors, n_modes, ITERATION_SHARE * tolerance, f"products-{count}"
         )
-        vectors, passes = pairs.vectors, passes + pairs.passes
-        values, modes = pairs.values[:n_modes], vectors[:, :n_modes]
+        values, modes, passes = values[:n_modes], vectors.first(n_modes), passes + steps
         residual = _residual(work, ranked, rows, test_shares, values, modes)
         if residual <= tolerance:
             return Eigenpairs(values, _orthonormal(modes), residual, passes), count
@@ -98,35 +104,53 @@ def _exact_columns(
 
 
 def _operator(
-    work: Workspace, ranked: Ranked, columns: list[Batch], shares: np.ndarray, controls: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    """The estimate of W R W, as a product with (d, b) float32 vectors.
+    work: Workspace, ranked: Ranked, columns: list[Batch], shares: np.ndarray, start: Vectors
+) -> Callable[[Vectors, str], Vectors]:
+    """The estimate of W R W, as a product that a checkpoint keeps under the name given.
 
     The columns' coefficients are corrected by regression, so that the sample gives the exact sums
-    of a vector against the `controls`. That removes the error in the part of E which follows them.
+    of a vector against the first of `start`. That removes the error in the part of E that follows
+    those.
     """
     cells = np.concatenate([batch.cells for batch in columns])
-    ends = np.cumsum([len(batch.cells) for batch in columns])
-    weights = ranked.weights[:, None].astype(np.float32)
-    expanded = controls[cells] * shares[cells, None]
-    correction = expanded @ np.linalg.pinv(controls[cells].T @ expanded, rcond=1e-4)
+    controls = start.rows(cells)[:, :CONTROLS]
+    expanded = controls * shares[cells, None]
+    correction = expanded @ np.linalg.pinv(controls.T @ expanded, rcond=1e-4)
+    tiles = list(zip(*(batch.tiles for batch in columns), strict=True))
 
-    def multiply(vectors: np.ndarray) -> np.ndarray:
-        missed = controls.T @ vectors - expanded.T @ vectors[cells]
-        coefficients = (vectors[cells] * shares[cells, None] + correction @ missed) * weights[cells]
-        products = signs.multiply(work, ranked, ranked.weighted(vectors))
-        products *= np.pi / 2
-        products += DIAGONAL * weights * vectors
-        products[cells] -= DIAGONAL * coefficients  # the columns hold their diagonal entries too
-        parts = np.split(coefficients.astype(np.float32), ends[:-1])
-        for batch, part in zip(columns, parts, strict=True):
-            tasks = [work.task(np.matmul, tile, part) for tile in batch.tiles]
-            for panel, term in zip(ranked.slices, work.compute(tasks, "Columns"), strict=True):
-                products[panel] += term
-        products *= weights
+    def multiply(vectors: Vectors, name: str) -> Vectors:
+        sampled = vectors.rows(cells)
+        missed = inner([start], [vectors])[:CONTROLS] - expanded.T @ sampled
+        coefficients = sampled * shares[cells, None] + correction @ missed
+        coefficients = (coefficients * ranked.weights[cells, None]).astype(np.float32)
+        linear = signs.multiply(work, ranked, vectors)
+        own = (linear.parts, vectors.parts, ranked.panel_weights, tiles, ranked.edges[:-1].tolist())
+        tasks = [work.task(_product, *p, cells, coefficients) for p in zip(*own, strict=True)]
+        products = vectors.like(tasks, vectors.count, "Columns", durable=name)
+        linear.drop()
         return products
 
     return multiply
+
+
+def _product(
+    linear: np.ndarray,
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    tiles: tuple[np.ndarray, ...],
+    first_cell: int,
+    cells: np.ndarray,
+    coefficients: np.ndarray,
+) -> np.ndarray:
+    """A panel's rows of the product, from those with T and from the sampled columns."""
+    weights = weights[:, None].astype(np.float32)
+    products = linear * (np.pi / 2) + DIAGONAL * weights * vectors
+    own = (cells >= first_cell) & (cells < first_cell + len(vectors))
+    products[cells[own] - first_cell] -= DIAGONAL * coefficients[own]  # the columns hold these too
+    ends = np.cumsum([tile.shape[1] for tile in tiles])
+    for tile, part in zip(tiles, np.split(coefficients, ends[:-1]), strict=True):
+        products += tile @ part
+    return products * weights
 
 
 def _residual(
@@ -152,6 +176,5 @@ def _transposed_product(tile: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def _orthonormal(modes: np.ndarray) -> np.ndarray:
     """Float32 vectors made orthonormal to float64's precision."""
-    return scipy.linalg.qr(modes.astype(np.float64, order="F"), mode="economic", overwrite_a=True)[
-        0
-    ]
+    precise = modes.astype(np.float64, order="F")
+    return scipy.linalg.qr(precise, mode="economic", overwrite_a=True)[0]

@@ -6,6 +6,7 @@ a table; going back, it reads its code's entry. Either takes one vector addition
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..work import Workspace
 from .lanes import aligned, vector_addition
 from .panels import Ranked
 from .ranks import Groups, census, gap_mark
+from .vectors import Vectors
 
 WIDTH = 16  # vectors in a product
 DIGITS = 4  # pairs of samples in a code
@@ -25,32 +27,51 @@ MOST_PAIRS = 1 << 18  # in one round, whose sums go to every panel
 _add_row = vector_addition(WIDTH)
 
 
-def multiply(work: Workspace, ranked: Ranked, parts: list[np.ndarray]) -> np.ndarray:
-    """T times the vectors whose (width, b) float32 `parts` are given; b is a multiple of WIDTH."""
+def multiply(work: Workspace, ranked: Ranked, vectors: Vectors) -> Vectors:
+    """T W times vectors whose number is a multiple of WIDTH."""
     groups = ranked.groups
     size = int(np.clip(work.task_budget // (16 * 4 * WIDTH), STEP, MOST_PAIRS))
-    products = np.zeros((ranked.n_cells, parts[0].shape[1]), np.float32)
-    for first, start in product(range(0, products.shape[1], WIDTH), range(0, groups.n_pairs, size)):
-        span, columns = (groups, start, start + size), slice(first, first + WIDTH)
-        pairs = zip(ranked.panels, parts, strict=True)
-        terms = [work.task(forward, panel, part, first, *span) for panel, part in pairs]
-        sums = work.total(terms, "Signs")
-        tasks = [work.task(backward, panel, sums, *span) for panel in ranked.panels]
-        for cells, values in zip(ranked.slices, work.compute(tasks, "Signs"), strict=True):
-            products[cells, columns] += values
+    products = None
+    for first, start in product(range(0, vectors.count, WIDTH), range(0, groups.n_pairs, size)):
+        span = (groups, start, start + size)
+        own = zip(ranked.panels, vectors.parts, ranked.panel_weights, strict=True)
+        sums = work.total([work.task(forward, *panel, first, *span) for panel in own], "Signs")
+        earlier = [None] * len(ranked.panels) if products is None else products.parts
+        tasks = [
+            work.task(_add_backward, *panel, vectors.count, first, sums, *span)
+            for panel in zip(earlier, ranked.panels, strict=True)
+        ]
+        products, used = vectors.like(tasks, vectors.count, "Signs"), products
+        if used is not None:
+            used.drop()
+    assert products is not None
+    return products
+
+
+def _add_backward(
+    earlier: np.ndarray | None, ranks: np.ndarray, count: int, first: int, *arguments: Any
+) -> np.ndarray:
+    products = np.zeros((len(ranks), count), np.float32) if earlier is None else earlier.copy()
+    products[:, first : first + WIDTH] += backward(ranks, *arguments)
     return products
 
 
 def forward(
-    ranks: np.ndarray, vectors: np.ndarray, first: int, groups: Groups, start: int, stop: int
+    ranks: np.ndarray,
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    first: int,
+    groups: Groups,
+    start: int,
+    stop: int,
 ) -> np.ndarray:
-    """A panel's term of S V, for a range of pairs and the WIDTH vectors from `first`."""
+    """A panel's term of S W V, for a range of pairs and the WIDTH vectors from `first`."""
     pairs = groups.pairs(start, stop, STEP)
     scaled, sums = (
         aligned((len(ranks), WIDTH), np.float32),
         aligned((len(pairs), WIDTH), np.float32),
     )
-    scaled[:] = vectors[:, first : first + WIDTH] * census(ranks, groups).scale[:, None]
+    scaled[:] = vectors[:, first : first + WIDTH] * (weights * census(ranks, groups).scale)[:, None]
     sums[:] = 0
     _forward(*_by_sample(ranks), pairs, scaled, sums)
     return sums
