@@ -17,7 +17,7 @@ from .common import check_count, check_limits
 
 DEFAULT_COUNTS = 16
 LARGEST_DEFAULT_COUNT = 2000
-Problem = Callable[[Workspace, Matrix], tuple[sparse.Multiply, np.ndarray]]
+Problem = Callable[[Workspace, Matrix], sparse.Problem]
 
 
 def sparse_path(
@@ -67,7 +67,7 @@ def sparse_path(
         blocks = [] if folds is None else _blocks_of_time(matrix.n_samples, folds)
         if matrix.has_gaps and not is_ranked:
             matrix = gaps.refill(work, matrix, 1, standardize).matrix
-        found = sparse.sparse_path(*problem(work, matrix), counts, matrix.canonical)
+        found = sparse.sparse_path(problem(work, matrix), counts, matrix.canonical)
         held_out = [_held_out(work, matrix, problem, counts, rows) for rows in blocks]
     path = _label(prepared, counts, found)
     return path.assign(held_out=(("fold", "n_nonzero"), held_out)) if blocks else path
@@ -121,8 +121,8 @@ def _held_out(
 ) -> np.ndarray:
     training = matrix.take_samples(work, np.delete(np.arange(matrix.n_samples), rows))
     with work.scope():
-        modes = sparse.sparse_path(*problem(work, training), counts, matrix.canonical).vectors
-        multiply, _ = problem(work, matrix.take_samples(work, rows))
+        modes = sparse.sparse_path(problem(work, training), counts, matrix.canonical).vectors
+        multiply = problem(work, matrix.take_samples(work, rows)).multiply
         return np.einsum("ij,ij->i", modes, multiply(modes))
 
 

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .blocks import Matrix
+from .blocks import BLOCK_VALUES, Matrix
 from .eigen import Eigenpairs, dense_eigenpairs, krylov_eigenpairs
-from .sparse import Multiply, multiply_by_columns
+from .sparse import Problem
 from .work import Workspace
 
 LARGEST_DENSE = 3000  # beyond this side, Krylov passes cost less than a Gram matrix
 STRIP_VALUES = 60_000  # in float64, within the second cache level
 NARROWEST_STRIP = 64
 SPARE_VECTORS = 20
-COLUMNS_IN_A_PASS = 64  # cost little more than one
 SPARE_GUIDES = 3
 TOLERANCE = 1e-8
 
@@ -144,29 +143,39 @@ def _gram_product(block: np.ndarray, moments: np.ndarray, vectors: np.ndarray) -
     return np.concatenate([centred(rows) @ loadings for rows in strips])
 
 
-def sparse_problem(
-    work: Workspace, matrix: Matrix, n_modes: int, standardize: bool
-) -> tuple[Multiply, np.ndarray]:
-    """The weighted covariance as the sparse solver takes it: a product, and guides."""
+def sparse_problem(work: Workspace, matrix: Matrix, n_modes: int, standardize: bool) -> Problem:
+    """The weighted covariance as the sparse solver takes it."""
     n_samples, n_cells = matrix.n_samples, matrix.n_cells
     count = min(n_modes + SPARE_GUIDES, n_samples - 1, n_cells)
     if n_cells <= LARGEST_DENSE // 3 and 32 * max(n_samples, n_cells) * n_cells < work.budget:
         values = _whole(work, matrix, standardize)
         covariance = values.T @ values / (n_samples - 1)
-        return (lambda rows: rows @ covariance), dense_eigenpairs(covariance, count).vectors.T
+        return Problem.of(covariance, dense_eigenpairs(covariance, count).vectors.T)
 
     def covariances(series: np.ndarray) -> np.ndarray:
         tasks = matrix.tasks(work, _covariances, series, standardize, each=[matrix.block_areas])
         return matrix.gather(work, tasks, "Covariances")[0]
 
-    def columns(cells: np.ndarray) -> np.ndarray:
-        return covariances(weighted(matrix.columns(work, cells), matrix.area[cells], standardize)).T
+    def series_at(cells: np.ndarray) -> np.ndarray:
+        return weighted(matrix.columns(work, cells), matrix.area[cells], standardize)
+
+    def among(cells: np.ndarray) -> np.ndarray:
+        series = series_at(cells)
+        return series.T @ series / (n_samples - 1)
+
+    def multiply(rows: np.ndarray) -> np.ndarray:
+        support = np.flatnonzero(rows.any(axis=0))
+        parts = np.array_split(support, -(-len(support) * n_samples // BLOCK_VALUES) or 1)
+        series = [series_at(part) @ rows[:, part].T for part in parts if len(part)]
+        return covariances(sum(series)) if series else np.zeros(rows.shape)
 
     guides = covariances(leading_scores(work, matrix, count, standardize).vectors)
-    return multiply_by_columns(columns, n_cells, work.budget // 3, COLUMNS_IN_A_PASS), guides
+    return Problem(multiply, among, guides)
 
 
 def _covariances(
     block: np.ndarray, area: np.ndarray, series: np.ndarray, standardize: bool
 ) -> tuple[np.ndarray]:
-    return (series.T @ weighted(block, area, standardize) / (len(block) - 1),)
+    strips = centred_strips(block)
+    parts = [series.T @ c * _factor(c, area[cells], standardize) for cells, c, _ in strips]
+    return (np.hstack(parts) / (len(block) - 1),)

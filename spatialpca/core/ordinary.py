@@ -60,8 +60,8 @@ def _from_scores(work: Workspace, matrix: Matrix, pairs: Eigenpairs, standardize
 
 
 def _fit_sparse(work: Workspace, matrix: Matrix, counts: Sequence[int], standardize: bool) -> Fit:
-    multiply, guides = sparse_problem(work, matrix, len(counts), standardize)
-    modes = sparse_modes(multiply, guides, counts, matrix.canonical)
+    problem = sparse_problem(work, matrix, len(counts), standardize)
+    modes = sparse_modes(problem, counts, matrix.canonical)
     each = [matrix.block_areas, matrix.split(modes.vectors)]
     pcs = work.total(matrix.tasks(work, _scores, standardize, each=each), "Scores")
     regression, mean, deviation = _regress(work, matrix, pcs / linear.spread(pcs))

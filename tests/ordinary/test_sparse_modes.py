@@ -3,9 +3,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 import xarray as xr
-from made_up import assert_same_modes, planted
+from made_up import assert_same_modes, fit, flat, on_grid, planted
+from scipy.ndimage import gaussian_filter
 
 import spatialpca as sp
+from spatialpca.core import sparse
 
 
 def two_patches(n=200, d=100, seed=0):
@@ -64,6 +66,27 @@ def test_cross_validation_finds_the_size_of_the_patch(method):
         10,
         10,
     ]
+
+
+@pytest.mark.parametrize("method", ["pca", "kendall"])
+def test_steps_in_a_neighbourhood_end_at_fixed_points_of_the_whole_matrix(method, monkeypatch):
+    noise = np.random.default_rng(0).standard_normal((60, 30, 40))
+    field = on_grid(gaussian_filter(noise, (0, 2, 2), mode="wrap"))
+    plain = fit(method, field, 2, n_nonzero=15, area=None)
+    monkeypatch.setattr(sparse, "LARGE_GRID", 0)
+    result = fit(method, field, 2, n_nonzero=15, area=None)
+    matrix = np.cov(field.values.reshape(60, -1).T)
+    if method == "kendall":
+        matrix = np.sin(np.pi / 2 * sp.kendall_tau(field).values.astype(float))
+    for mode in flat(result.eofs):
+        product = matrix @ mode
+        product[np.argsort(np.abs(product))[:-15]] = 0
+        np.testing.assert_allclose(product / np.linalg.norm(product), mode, atol=1e-5)
+        rest = np.eye(len(mode)) - np.outer(mode, mode)
+        matrix = rest @ matrix @ rest
+    np.testing.assert_allclose(result.eigenvalues, plain.eigenvalues, rtol=0.01)
+    turned = field.transpose("lon", "lat", "time").chunk(lon=9, lat=11)
+    assert_same_modes(fit(method, turned, 2, n_nonzero=15, area=None), result)
 
 
 def test_bad_counts_are_named():

@@ -11,9 +11,10 @@ from ..blocks import Matrix
 from ..eigen import Eigenpairs, dense_eigenpairs
 from ..fit import Extra, Fit
 from ..maps import regress, winsorise
-from ..sparse import Multiply, multiply_by_columns, sparse_modes
+from ..sparse import Problem, sparse_modes
 from ..work import Workspace
 from . import cost, exact, sampled
+from .columns import multiply_by_columns
 from .marginals import find_knots, knot_count, normal_scores
 from .model import partial_scores
 from .panels import Ranked, panel_edges, rank_eofs, rank_matrix
@@ -38,17 +39,32 @@ def fit(
     announce: Callable[[str], None],
 ) -> Fit:
     """``announce`` is told of a long exact fit before it starts."""
-    edges, notes = _edges(work, matrix), dict[str, Any]()
-    is_sampled = solver == "sampled" and sampled.saves_work(
-        matrix.n_cells, sampled.FIRST_COLUMNS, n_modes
-    )
+    notes: Notes = {}
+    with work.scope():  # the ranks and tiles go before the maps are made
+        if counts is None:
+            options = (prewhiten, solver, tolerance, announce, notes)
+            pairs = _dense_modes(work, matrix, n_modes, *options)
+        else:
+            problem = sparse_problem(work, matrix, n_modes, prewhiten, notes)
+            modes = sparse_modes(problem, counts, matrix.canonical)
+            pairs = Eigenpairs(modes.values, modes.vectors.T, converged=modes.converged)
+            del problem
+    return _with_scores(work, matrix, pairs, notes, is_sparse=counts is not None)
+
+
+def _dense_modes(
+    work: Workspace,
+    matrix: Matrix,
+    n_modes: int,
+    prewhiten: bool,
+    solver: str,
+    tolerance: float | None,
+    announce: Callable[[str], None],
+    notes: Notes,
+) -> Eigenpairs:
+    edges = _edges(work, matrix)
     plan = partial(_plan, work, matrix, edges, n_modes, announce)
-    if counts is not None:
-        ranked = _rank(work, matrix, edges, prewhiten, notes)
-        modes = sparse_modes(*_sparse_problem(work, ranked, n_modes), counts, matrix.canonical)
-        pairs = Eigenpairs(modes.values, modes.vectors.T, converged=modes.converged)
-        return _with_scores(work, matrix, pairs, notes, is_sparse=True)
-    if is_sampled:
+    if solver == "sampled" and sampled.saves_work(matrix.n_cells, sampled.FIRST_COLUMNS, n_modes):
         nbytes = sampled.BYTES_PER_VECTOR_ENTRY * sampled.block_size(n_modes) * matrix.n_cells
         cost.require_vectors_fit(nbytes, matrix, n_modes)
         ranked = _rank(work, matrix, edges, prewhiten, notes)
@@ -63,14 +79,20 @@ def fit(
         pairs = _exact(work, ranked, n_modes, tolerance if solver == "exact" else None, keeps_tiles)
         notes["columns"] = matrix.n_cells
     notes |= {"residual": pairs.residual, "passes": pairs.passes}
-    return _with_scores(work, matrix, pairs, notes, is_sparse=False)
+    return pairs
 
 
 def sparse_problem(
-    work: Workspace, matrix: Matrix, n_modes: int, prewhiten: bool
-) -> tuple[Multiply, np.ndarray]:
-    """W R W as the sparse solver takes it: a product, and guides."""
-    return _sparse_problem(work, _rank(work, matrix, _edges(work, matrix), prewhiten, {}), n_modes)
+    work: Workspace, matrix: Matrix, n_modes: int, prewhiten: bool, notes: Notes | None = None
+) -> Problem:
+    """W R W as the sparse solver takes it."""
+    ranked = _rank(work, matrix, _edges(work, matrix), prewhiten, {} if notes is None else notes)
+    count = min(n_modes + SPARE_GUIDES, ranked.n_cells)
+    if ranked.n_cells <= LARGEST_DENSE:
+        whole = exact.whole_matrix(work, ranked)
+        return Problem.of(whole, dense_eigenpairs(whole, count).vectors.T)
+    multiply = multiply_by_columns(partial(ranked.columns, work), ranked.n_cells, work.budget // 4)
+    return Problem(multiply, partial(ranked.among, work), rank_eofs(work, ranked, count).T)
 
 
 def _edges(work: Workspace, matrix: Matrix) -> np.ndarray:
@@ -108,15 +130,6 @@ def _exact(
     return exact.eigenpairs(work, ranked, n_modes, tolerance or exact.TOLERANCE, keeps_tiles)
 
 
-def _sparse_problem(work: Workspace, ranked: Ranked, n_modes: int) -> tuple[Multiply, np.ndarray]:
-    count = min(n_modes + SPARE_GUIDES, ranked.n_cells)
-    if ranked.n_cells <= LARGEST_DENSE:
-        whole = exact.whole_matrix(work, ranked)
-        return (lambda rows: rows @ whole), dense_eigenpairs(whole, count).vectors.T
-    multiply = multiply_by_columns(partial(ranked.columns, work), ranked.n_cells, work.budget // 3)
-    return multiply, rank_eofs(work, ranked, count).T.astype(np.float64)
-
-
 def _with_scores(
     work: Workspace, matrix: Matrix, pairs: Eigenpairs, notes: Notes, *, is_sparse: bool
 ) -> Fit:
@@ -150,4 +163,12 @@ def _scores(
 def _maps(block: np.ndarray, pcs: np.ndarray, labels: np.ndarray, count: int) -> tuple:
     knots = find_knots(block, labels, count)
     of_scores = regress(normal_scores(block, labels, knots), pcs)
-    return *of_scores, *regress(winsorise(block), pcs), knots
+    return *of_scores, *regress(winsorise(_centred(block, labels, knots)), pcs), knots
+
+
+def _centred(block: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Less each group's median, as one fill value shifts its whole month in anomalies."""
+    if len(knots) == 1:
+        return block
+    middles = np.count_nonzero(knots == knots, axis=1, keepdims=True) // 2
+    return block - np.take_along_axis(knots, middles, axis=1)[labels, 0]

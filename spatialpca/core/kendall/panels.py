@@ -78,6 +78,11 @@ class Ranked:
         """Tasks for the tiles of every panel against a few cells' ranks."""
         return [work.task(tile, panel, ranks, self.groups, form) for panel in self.panels]
 
+    def among(self, work: Workspace, cells: np.ndarray) -> np.ndarray:
+        """The rows and columns of W R W at a few cells."""
+        ranks = self.take(work, cells)
+        return tile(ranks, ranks, self.groups, Form.SINE) * np.outer(*[self.weights[cells]] * 2)
+
     def columns(self, work: Workspace, cells: np.ndarray) -> np.ndarray:
         """Columns of the weighted matrix W R W, as (d, len(cells))."""
         columns, done = np.empty((len(cells), self.n_cells)).T, 0
