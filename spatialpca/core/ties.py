@@ -91,7 +91,7 @@ def restore_ties(
     groups: np.ndarray,
     times: np.ndarray,
 ) -> np.ndarray:
-    """Samples on a floor get its level, and others with equal keys their middle one's value."""
+    """Samples on a floor get its level, and ties among the others their middle one's value."""
     restored = block if keys is None else _tie_by_keys(block, keys, groups, times)
     if floors is not None and not np.isnan(floors).all():
         restored = np.array(restored, order="C")
@@ -120,11 +120,27 @@ def _tie_by_keys(
         tied, steps = own[:, 1:] == own[:, :-1], np.diff(values)
         rises[cells] += (tied & (steps > 0)).sum(axis=1)
         falls[cells] += (tied & (steps < 0)).sum(axis=1)
-        starts = np.flatnonzero(np.pad(~tied, ((0, 0), (1, 0)), constant_values=True))
-        lengths = np.diff(starts, append=values.size)
-        values.put(order, np.repeat(values.take(starts + lengths // 2), lengths))
+        values.put(order, _level_runs(values, tied))
         restored[np.ix_(cells, rows)] = values
     # A trend moves tied samples one way. Where they go both ways the field has been smoothed or
     # otherwise changed since, and the keys are stale.
     is_stale = np.minimum(rises, falls) > 0.1 * (rises + falls)
     return np.where(is_stale, block, restored.T)
+
+
+def _level_runs(values: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """Give runs of equal keys one value. Each row is a cell, in order of key and then of time.
+
+    The first and last runs are masses at a bound. The others come from rounding, and tying those
+    that the trend has spread halfway to their neighbours would put the trend back.
+    """
+    starts = np.flatnonzero(np.pad(~tied, ((0, 0), (1, 0)), constant_values=True))
+    lengths = np.diff(starts, append=values.size)
+    middles = values.take(starts + lengths // 2)
+    spreads = np.abs(values.take(starts + lengths - 1) - values.take(starts))
+    steps = np.diff(middles, prepend=np.nan, append=np.nan)
+    is_first = starts % values.shape[1] == 0
+    is_last = np.roll(is_first | np.isnan(middles), -1)
+    is_level = is_first | is_last | (2 * spreads < np.minimum(steps[:-1], steps[1:]))
+    levels = np.where(np.repeat(is_level, lengths), np.repeat(middles, lengths), values.ravel())
+    return levels.reshape(values.shape)

@@ -7,7 +7,7 @@ import xarray as xr
 
 from ..core.messages import warn
 from .align import align_to_grid
-from .axes import TIE_KEY, Field, find_dates, find_time, tidy
+from .axes import Field, find_dates, find_time, tidy, tie_key_name
 from .chunks import samples_first
 from .climatology import Plan, remove_climatology
 from .dates import CYCLES, cycle_labels, date_parts, decimal_years, natural_cycle
@@ -19,6 +19,7 @@ from .variables import (
     is_series,
     map_variables,
     own_variable,
+    with_tie_key,
     without_packing,
 )
 
@@ -51,7 +52,7 @@ def anomalies(
     Returns
     -------
     The anomalies, with the cycle in ``attrs["anomaly_cycle"]``. Detrended ones carry the input as
-    the coordinate ``tie_key``, by which the robust fits keep tied samples tied.
+    the coordinate ``tie_key_<name>``, by which the robust fits keep tied samples tied.
     """
     check_field(field)
     if reference is not None:
@@ -101,8 +102,8 @@ def _anomalies(
     )
     removed = cycle or field.attrs.get("anomaly_cycle", "none")
     output.attrs = attrs_for_new_values(field) | {"anomaly_cycle": removed}
-    if detrend and TIE_KEY not in output.coords:
-        output.coords[TIE_KEY] = xr.Variable(series.dims, values).transpose(*field.dims)
+    if detrend and tie_key_name(output) not in output.coords:
+        return with_tie_key(output, xr.Variable(series.dims, values).transpose(*field.dims))
     return output
 
 

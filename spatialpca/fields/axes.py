@@ -104,6 +104,12 @@ def decode_dates(field: Field) -> Field:
     return field.assign_coords(decoded) if decoded else field
 
 
+def tie_key_name(field: xr.DataArray) -> str:
+    """The coordinate for the field's tie keys. Each variable has its own, so that they merge."""
+    by_name = TIE_KEY if field.name is None else f"{TIE_KEY}_{field.name}"
+    return str(field.attrs.get(TIE_KEY, by_name))  # the attribute outlives a renaming
+
+
 def coordinate_variables(field: xr.DataArray | xr.Dataset) -> Mapping[Hashable, xr.Variable]:
     """The coordinates that label the field, without the cost of making DataArrays."""
     coords = field.coords.variables

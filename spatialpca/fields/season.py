@@ -9,13 +9,20 @@ import numpy as np
 import xarray as xr
 
 from ..core.messages import warn
-from .axes import TIE_KEY, Field, find_time, tidy
+from .axes import Field, find_time, tidy, tie_key_name
 from .chunks import samples_first
 from .groups import Statistic, Steps, Summary, float_type, summaries, weighted_sum
 from .months import Seasons, find_seasons, parse_months
 from .periods import in_time_order, require_dates
 from .streaming import Passes, block_cells, chunk_bytes
-from .variables import attrs_for_new_values, check_field, is_series, map_variables, without_packing
+from .variables import (
+    attrs_for_new_values,
+    check_field,
+    is_series,
+    map_variables,
+    with_tie_key,
+    without_packing,
+)
 
 # The share of a season that must have data. A gap may hide most of a total, or the extreme.
 COVERAGE = {"mean": 0.8, "sum": 1.0, "max": 1.0, "min": 1.0}
@@ -77,13 +84,13 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
         return xr.Variable(series.dims, maps).transpose(*variable.dims)
 
     along = [name for name, c in field.coords.variables.items() if time in c.dims]
-    carried = {n: reduced(field[n]) for n in along if str(n).startswith(TIE_KEY)}
+    keys = reduced(field[tie_key_name(field)]) if tie_key_name(field) in along else None
     is_anomaly = "anomaly_cycle" in field.attrs or {"month", "dayofyear"} & set(field.coords)
     has_leap_days = seasons.leap_days[seasons.of_step >= 0].any()
-    if is_anomaly and has_leap_days and how in ("mean", "sum") and not carried:
+    if is_anomaly and has_leap_days and how in ("mean", "sum") and keys is None:
         # Anomalies of wholly dry seasons are equal but for the leap day, so that is left out.
         common = seasons._replace(weights=seasons.weights - seasons.leap_days)
-        carried[TIE_KEY] = reduced(field, common)
+        keys = reduced(field, common)
     attrs = attrs_for_new_values(field)
     attrs |= {"season_months": ",".join(map(str, months)), "season_statistic": how}
     attrs["seasons_dropped"] = seasons.n_dropped
@@ -93,7 +100,8 @@ def _seasonal(field: xr.DataArray, months: list[int], how: str, coverage: float)
         reduced(field), field.drop_vars(along).coords, name=field.name, attrs=attrs
     )
     output.encoding = without_packing(field).encoding
-    return output.assign_coords({time: (time, seasons.dates), **carried})
+    output = output.assign_coords({time: (time, seasons.dates)})
+    return output if keys is None else with_tie_key(output, keys)
 
 
 def _reduce(series: Any, seasons: Seasons, how: str, coverage: float) -> Any:

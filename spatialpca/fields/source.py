@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..core.staging import cut_into_blocks
 from ..core.work import Handle, Kept, Workspace
-from .axes import TIE_KEY, find_time, tidy
+from .axes import find_time, tidy, tie_key_name
 from .chunks import samples_first
 from .layout import SINGLE
 from .variables import helper_names
@@ -86,9 +86,9 @@ def read_source(
     read_once: bool,
 ) -> Source:
     source, offset = Source([], [], [], 4, False), 0
-    for name, variable in variables.items():
+    for variable in variables.values():
         array = as_array(variable, dims)
-        if with_ties and (keys := tie_key(variable, name)) is not None:
+        if with_ties and (keys := tie_key(variable)) is not None:
             array = np.concatenate([array, as_array(keys, dims)])
             source.has_tie_keys = True
         cut = cut_into_blocks(work, array, read_once=read_once)
@@ -100,11 +100,11 @@ def read_source(
     return source
 
 
-def tie_key(variable: xr.DataArray, name: str = SINGLE) -> xr.DataArray | None:
+def tie_key(variable: xr.DataArray) -> xr.DataArray | None:
     """Values that are equal where samples should be tied, if the field carries them."""
-    for label in (f"{TIE_KEY}_{name or variable.name}", TIE_KEY):
-        if label in variable.coords and set(variable[label].dims) == set(variable.dims):
-            return variable[label].transpose(*variable.dims)
+    label = tie_key_name(variable)
+    if label in variable.coords and set(variable[label].dims) == set(variable.dims):
+        return variable[label].transpose(*variable.dims)
     return None
 
 

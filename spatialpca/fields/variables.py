@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from .area import find_area, is_area
-from .axes import TIE_KEY, find_time
+from .axes import TIE_KEY, find_time, tie_key_name
 
 _RANGE_ATTRS = ("actual_range", "valid_range", "valid_min", "valid_max", "unpacked_valid_range")
 _LABEL_ENCODING = ("cell_measures", "grid_mapping")
@@ -42,10 +42,14 @@ def helper_names(dataset: xr.Dataset) -> set[Hashable]:
 
 def own_variable(dataset: xr.Dataset, name: Any) -> xr.DataArray:
     """One variable, with its own tie key and not the others'."""
-    field, own = dataset[name], f"{TIE_KEY}_{name}"
-    others = [c for c in field.coords if str(c).startswith(f"{TIE_KEY}_") and c != own]
-    field = field.drop_vars(others)
-    return field.rename({own: TIE_KEY}) if own in field.coords else field
+    field = dataset[name]
+    keys = {label for label in field.coords if str(label).startswith(TIE_KEY)}
+    return field.drop_vars(keys - {tie_key_name(field)})
+
+
+def with_tie_key(field: xr.DataArray, keys: xr.Variable) -> xr.DataArray:
+    name = tie_key_name(field)
+    return field.assign_coords({name: keys}).assign_attrs({TIE_KEY: name})
 
 
 def map_variables(
@@ -61,9 +65,6 @@ def map_variables(
     # If it suits none, the first variable's error says why.
     chosen = [name for name, field in fields.items() if applies(field)] or list(fields)
     fields |= {name: function(fields[name]) for name in chosen}
-    for name, field in fields.items():
-        if TIE_KEY in field.coords:
-            fields[name] = field.rename({TIE_KEY: f"{TIE_KEY}_{name}"})
     return combine(list(fields.values())).assign_attrs(dataset.attrs)
 
 

@@ -45,6 +45,43 @@ def test_independent_cells_have_no_mode(name, way):
         assert result.eigenvalues < 2 * sp.pca(field, 1, standardize=True).eigenvalues
 
 
+@ROBUST
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda noise, rise: (15 + 2 * rise + 0.3 * noise).round(1),
+        lambda noise, rise: (4 + noise).round(),
+        lambda noise, rise: (105 + 20 * noise).clip(0, 100),
+    ],
+    ids=["rounded, with a trend", "whole numbers", "often at a ceiling"],
+)
+def test_detrended_repeats_make_no_trend_mode(name, make):
+    noise, rise = np.random.default_rng(0).standard_normal((960, 10, 12)), np.linspace(0, 1, 960)
+    field = sp.anomalies(on_grid(make(noise, rise[:, None, None])), detrend=True)
+    result = fit(name, field, 1)
+    assert abs(np.corrcoef(result.pcs[:, 0], rise)[0, 1]) < 0.2
+    assert result.variance_fraction < 0.025
+
+
+def test_detrended_variables_merge_and_keep_their_own_ties():
+    fields = [seasonally_dry(), seasonally_dry()[::-1].drop_vars("time").rename("snow")]
+    fields = [f.assign_coords(time=fields[0].time) for f in fields]
+    merged = xr.Dataset(
+        {k: sp.anomalies(f, detrend=True) for k, f in zip("ab", fields, strict=True)}
+    )
+    together = sp.anomalies(xr.Dataset(dict(zip("ab", fields, strict=True))), detrend=True)
+    np.testing.assert_array_equal(sp.kendall_pca(merged, 1).pcs, sp.kendall_pca(together, 1).pcs)
+
+
+@ROBUST
+def test_a_fill_value_that_shifts_its_month_does_not_reach_the_maps(name):
+    field = planted(n=240)
+    spoilt = field.copy()
+    spoilt[100, 3, 4] = 1e20
+    clean, found = (fit(name, sp.anomalies(f)).regression_maps for f in (field, spoilt))
+    np.testing.assert_allclose(found, clean, atol=0.1 * float(abs(clean).max()))
+
+
 def test_tau_restores_the_same_ties():
     field = by_scipy(monthly_anomalies(seasonally_dry()))
     largest = np.linalg.eigvalsh(np.sin(np.pi / 2 * sp.kendall_tau(field).values))[-1]

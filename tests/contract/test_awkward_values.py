@@ -171,7 +171,7 @@ def test_daily_groupby_anomalies_are_recognised():
 
 def test_smoothing_detrended_anomalies_does_not_bring_old_ties_back():
     smooth = sp.anomalies(seasonally_dry(), detrend=True).rolling(time=5).mean()[4:]
-    expected = sp.kendall_pca(smooth.drop_vars("tie_key"), 2)
+    expected = sp.kendall_pca(smooth.drop_vars(smooth.attrs["tie_key"]), 2)
     np.testing.assert_allclose(sp.kendall_pca(smooth, 2).eigenvalues, expected.eigenvalues)
 
 

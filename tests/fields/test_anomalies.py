@@ -70,7 +70,7 @@ def test_detrending_is_least_squares_with_the_cycle():
         ok = ~np.isnan(series)
         fit = design @ np.linalg.lstsq(design[ok], series[ok])[0]
         assert_allclose(found, series - fit, atol=1e-9)
-    assert np.shares_memory(result.tie_key.values, field.values)
+    assert np.shares_memory(result[f"tie_key_{field.name}"].values, field.values)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -224,7 +224,7 @@ def test_saved_detrended_anomalies_open_lazily(tmp_path):
     saved = sp.anomalies(make_field(), detrend=True)
     saved.to_netcdf(tmp_path / "a.nc")
     opened = sp.open_field(tmp_path / "a.nc")
-    assert opened.tie_key.chunks == opened.chunks
+    assert opened[opened.attrs["tie_key"]].chunks == opened.chunks
     assert opened.identical(saved)
 
 
