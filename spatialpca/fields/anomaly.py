@@ -13,6 +13,8 @@ from .climatology import Plan, remove_climatology
 from .dates import CYCLES, cycle_labels, date_parts, decimal_years, natural_cycle
 from .groups import Steps
 from .periods import as_period, describe_date, describe_span, period_limits, require_dates, within
+from .reference import check_same_season, check_same_step
+from .units import warn_of_other_units
 from .variables import (
     attrs_for_new_values,
     check_field,
@@ -43,8 +45,8 @@ def anomalies(
     base_period
         The first and last year or date of the climatology, such as ``("1991", "2020")``.
     reference
-        Take the climatology and the trend from this field, on the same grid. New data need the
-        training record's before they are projected.
+        Take the climatology and the trend from this field, on the same grid and with the same
+        time step. New data need the training record's before they are projected.
     cycle
         ``"season"``, ``"month"``, ``"pentad"``, ``"day"``, ``"hour"`` (of a calendar day), or None
         to remove one mean. By default it follows the record's time step.
@@ -89,6 +91,10 @@ def _anomalies(
     source, source_dates = values, dates
     if reference is not None:
         source, source_dates = _reference_series(tidy(reference), field, time)
+        if cycle == "auto":
+            check_same_season(field, reference, source_dates)
+            if "season_months" not in field.attrs:
+                check_same_step(values, dates, source, source_dates)
     if cycle == "auto":
         cycle = natural_cycle(source_dates)
         if cycle is None and natural_cycle(dates) is not None:
@@ -112,9 +118,7 @@ def _reference_series(
 ) -> tuple[Any, np.ndarray]:
     """The reference's values, with time first and then the field's cells, and its dates."""
     dates = require_dates(reference, "reference")
-    units = [array.attrs.get("units") for array in (field, reference)]
-    if all(units) and units[0] != units[1]:
-        warn(f"the field is in {units[0]!r}, but reference in {units[1]!r}")
+    warn_of_other_units(field.attrs.get("units"), reference.attrs.get("units"), "reference")
     grid = field.isel({time: 0}, drop=True)
     own_time = find_time(reference)
     reference = align_to_grid(reference, grid, "reference", loose=True)

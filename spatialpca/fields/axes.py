@@ -11,7 +11,7 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from .time_units import decode_times
+from .time_units import decode_times, step_middles
 
 Field = TypeVar("Field", xr.DataArray, xr.Dataset)
 
@@ -77,6 +77,8 @@ def find_lat_lon(
 
 def tidy(field: Field) -> Field:
     """The field as one dated series, as far as its metadata allow. Lazy and idempotent."""
+    if isinstance(field, xr.Dataset):
+        field = dated_by_middles(field)
     if "expver" in field.dims:
         field = _merge_versions(field)
     time = find_time(field)
@@ -89,10 +91,28 @@ def tidy(field: Field) -> Field:
         return field
     field = decode_dates(field)
     dates = find_dates(field)
-    if dates is None or dates.name == time:
+    is_stacked = time in field.xindexes and field.xindexes.is_multi(time)
+    if dates is None or dates.name == time or is_stacked:
         return field
     loaded = (time, dates.values, dates.attrs)
     return field.assign_coords({time: loaded, dates.name: loaded})
+
+
+def dated_by_middles(dataset: xr.Dataset) -> xr.Dataset:
+    """With the means that are dated by the end of their bounds dated by the middle."""
+    for name, variable in dataset.variables.items():
+        bounds = dataset.variables.get(bounds_name(variable))
+        if bounds is not None and variable.ndim <= 1 and is_time(variable):
+            stamps = variable.values
+            if (middles := step_middles(stamps, bounds.values)) is not stamps:
+                attrs = variable.attrs | {"bounds": bounds_name(variable)}
+                dataset = dataset.assign_coords({name: (variable.dims, middles, attrs)})
+    return dataset
+
+
+def bounds_name(variable: xr.Variable) -> str | None:
+    name = variable.attrs.get("bounds", variable.encoding.get("bounds"))
+    return None if name is None else str(name)
 
 
 def decode_dates(field: Field) -> Field:

@@ -85,6 +85,14 @@ def cycle_labels(dates: Dates, cycle: str) -> np.ndarray:
     return month * 100 + day if cycle == "day" else (month * 100 + day) * 100 + second // 3600
 
 
+def period_numbers(dates: Dates, period: str) -> np.ndarray:
+    """A number for each date's "year", "month", "day" or "second", the same in every calendar."""
+    year, month, day, second = date_parts(dates)
+    months = year * 100 + month
+    days = months * 100 + day
+    return {"year": year, "month": months, "day": days, "second": days * 86_400 + second}[period]
+
+
 def follows_previous(dates: Dates) -> np.ndarray:
     """True where a sample is one regular step after the one before it."""
     days = day_numbers(dates)

@@ -18,12 +18,14 @@ from .align import align_to_grid
 from .area import find_area
 from .axes import TIE_KEY, decode_dates, find_dates, find_lat_lon, find_time, tidy
 from .chunks import choose_chunks
+from .dates import step_in_days
 from .download import fetch
 from .periods import in_time_order
 from .series import fingerprint, join_alike
 from .stores import is_opendap, is_zarr_store, open_store
 from .time_units import join_dates
-from .variables import combine, helper_names, without_packing
+from .units import plain_units
+from .variables import combine, forget_bounds, helper_names, without_packing
 from .yaml_file import suggestion
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -31,6 +33,10 @@ Opener = Callable[[str], xr.Dataset]
 
 _NETCDF_ENDINGS = (".nc", ".nc4", ".cdf", ".netcdf")
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
+# Other scalars, such as a forecast's start or ERA5's expver, may change within a series.
+_LEVEL_OR_MEMBER = re.compile(
+    r"p?lev(el)?|pressure(_level)?|isobaric\w*|height|depth|z|member(_id)?|number|realization", re.I
+)
 
 
 @overload
@@ -135,7 +141,13 @@ def _open_variable(paths: list[str], name: str, opener: Opener) -> xr.DataArray:
             raise ValueError(f"{_describe(paths)} has no variable {name!r}; {hint}{listed}")
         parts = [_lazy(_with_labels(opener(path), name), path) for path in holders]
         field = parts[0] if len(parts) == 1 else _join(parts, holders)
-    return _finish(in_time_order(_squeeze(tidy(field)), _describe(paths)))
+    step = _step_within(opener(paths[0])) if len(paths) > 1 else None
+    return _finish(in_time_order(_squeeze(tidy(field)), _describe(paths), step))
+
+
+def _step_within(file: xr.Dataset) -> float | None:
+    dates = find_dates(decode_dates(file))
+    return None if dates is None else step_in_days(dates)
 
 
 def _with_labels(dataset: xr.Dataset, name: str) -> xr.DataArray:
@@ -174,10 +186,7 @@ def _join(parts: list[xr.DataArray], paths: list[str]) -> xr.DataArray:
     first, time = parts[0], str(find_time(parts[0]))
     grid = first.drop_vars([n for n, c in first.coords.items() if time in c.dims]).isel({time: 0})
     for i, path in enumerate(paths):
-        if (units := parts[i].attrs.get("units")) != first.attrs.get("units"):
-            raise ValueError(
-                f"{path} is in {units!r}, but {paths[0]} in {first.attrs.get('units')!r}"
-            )
+        _check_same_quantity(parts[i], path, first, paths[0])
         part = align_to_grid(parts[i].rename({find_time(parts[i]): time}), grid, path)
         if part.ndim != first.ndim:
             raise ValueError(f"{path} has dimensions {part.dims}, but {paths[0]} {first.dims}")
@@ -193,6 +202,24 @@ def _join(parts: list[xr.DataArray], paths: list[str]) -> xr.DataArray:
     if not all(dated) and any(np.array_equal(stamps[0][:1], other[:1]) for other in stamps[1:]):
         return joined  # counters that start anew in each file: the files' order is the order
     return joined.assign_coords({time: (time, labels, first[time].attrs)}).sortby(time)
+
+
+def _check_same_quantity(part: xr.DataArray, path: str, first: xr.DataArray, origin: str) -> None:
+    units, expected = part.attrs.get("units"), first.attrs.get("units")
+    if plain_units(units) != plain_units(expected):
+        raise ValueError(f"{path} is in {units!r}, but {origin} in {expected!r}")
+    for name, label in first.coords.variables.items():
+        other = part.coords.variables.get(name, label)
+        is_level = "positive" in label.attrs or _LEVEL_OR_MEMBER.fullmatch(str(name))
+        if is_level and label.ndim == other.ndim == 0 and _as_text(other) != _as_text(label):
+            raise ValueError(
+                f"{path} has {name} {_as_text(other)}, but {origin} {_as_text(label)}; "
+                "open levels or members one by one, and join them on a new dimension"
+            )
+
+
+def _as_text(label: xr.Variable) -> str:
+    return f"{label.values.item():g}" if label.dtype.kind in "fiu" else str(label.values)
 
 
 def _with_time(field: xr.DataArray, path: str) -> xr.DataArray:
@@ -217,10 +244,7 @@ def _finish(field: xr.DataArray) -> xr.DataArray:
     field = without_packing(field)
     for coordinate in field.coords.variables.values():
         coordinate.encoding = {}
-        coordinate.attrs = {
-            k: v for k, v in coordinate.attrs.items() if k not in ("bounds", "climatology")
-        }
-    return field
+    return forget_bounds(field)
 
 
 def _describe(paths: list[str]) -> str:

@@ -15,9 +15,10 @@ from dask.base import tokenize
 
 from .axes import decode_dates, find_dates, find_time
 from .chunks import choose_chunks
-from .stores import check_complete, decode, is_zarr_store, open_netcdf, read_strings, step_middles
+from .stores import check_complete, decode, is_zarr_store, open_netcdf, read_strings
 from .streaming import chunk_bytes
-from .time_units import decode_times, join_dates
+from .time_units import decode_times, join_dates, step_middles
+from .units import plain_units
 
 _PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
@@ -100,7 +101,7 @@ def _describe(
         sizes = dict(zip(variable.dimensions, variable.shape, strict=True))
         sizes[time.dimensions[0]] = None
         grid = [np.asarray(text[n] if n in text else file[n][...]).tobytes() for n in labels]
-        layout = (list(sizes.items()), variable.dtype, str(attrs.get("units")), grid)
+        layout = (list(sizes.items()), variable.dtype, plain_units(attrs.get("units")), grid)
         packing = {key: attrs[key] for key in _PACKING if key in attrs}
         return _File(path, stamps, time_attrs, packing, layout)
 

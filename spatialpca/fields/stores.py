@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
-from .axes import coordinate_variables, is_time
+from .axes import coordinate_variables, dated_by_middles
 
 
 def open_store(path: str) -> xr.Dataset:
@@ -31,8 +31,7 @@ def open_store(path: str) -> xr.Dataset:
                 path, engine="netcdf4", decode_cf=False, cache=False, drop_variables=strings
             )
             raw.update(strings)
-        _date_by_middles(raw)
-        dataset = decode(raw, netcdf=not is_zarr)
+        dataset = decode(dated_by_middles(raw), netcdf=not is_zarr)
         for coordinate in coordinate_variables(dataset).values():
             if coordinate.ndim <= 2:
                 coordinate.load()
@@ -43,6 +42,9 @@ def open_store(path: str) -> xr.Dataset:
 def decode(raw: xr.Dataset, *, netcdf: bool = True) -> xr.Dataset:
     """Unpack and mask. ``valid_range`` is ignored, since real extremes often exceed it."""
     for variable in raw.variables.values():
+        if variable.dtype.kind in "fiu" and isinstance(variable.attrs.get("missing_value"), str):
+            with suppress(ValueError):
+                variable.attrs["missing_value"] = float(variable.attrs["missing_value"])
         if variable.dtype.kind != "f" or variable.ndim < 2:
             continue
         marker = np.asarray(variable.attrs.get("missing_value", ""))
@@ -136,13 +138,6 @@ def _scipy_maps(path: str) -> bool:
     return True
 
 
-def step_middles(stamps: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Some models date a mean by its end: January's on 1 February. Then use the middle."""
-    if bounds.shape == (*stamps.shape, 2) and np.array_equal(stamps, bounds[..., 1]):
-        return bounds.mean(axis=-1, dtype=float)
-    return stamps
-
-
 @contextmanager
 def naming(path: str) -> Iterator[None]:
     """Turn a library's error into one line with the file's name."""
@@ -161,11 +156,3 @@ def naming(path: str) -> Iterator[None]:
 def _cause(error: Any) -> str:
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return text.splitlines()[0]
-
-
-def _date_by_middles(raw: xr.Dataset) -> None:
-    for name, variable in list(raw.variables.items()):
-        bounds = raw.variables.get(str(variable.attrs.get("bounds")))
-        if bounds is not None and variable.ndim <= 1 and is_time(variable):
-            middles = step_middles(variable.values, bounds.values)
-            raw.coords[name] = xr.Variable(variable.dims, middles, variable.attrs)

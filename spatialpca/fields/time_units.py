@@ -53,6 +53,15 @@ def decode_numbers(numbers: np.ndarray, units: str, calendar: str) -> np.ndarray
     return _as_numpy(np.array(dates).reshape(numbers.shape))
 
 
+def step_middles(stamps: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Some models date a mean by its end: January's on 1 February. Then use the middle."""
+    if bounds.shape != (*stamps.shape, 2) or not np.array_equal(stamps, bounds[..., 1]):
+        return stamps
+    if bounds.dtype.kind in "fiu":
+        return bounds.mean(axis=-1, dtype=float)
+    return bounds[..., 0] + (bounds[..., 1] - bounds[..., 0]) / 2
+
+
 def join_dates(parts: list[np.ndarray], paths: list[str]) -> np.ndarray:
     """Several files' dates as one type: cftime, if any need it."""
     calendars = [getattr(part.flat[0], "calendar", None) for part in parts]

@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from .area import find_area, is_area
-from .axes import TIE_KEY, find_time, tie_key_name
+from .axes import TIE_KEY, Field, find_time, tie_key_name
 
 _RANGE_ATTRS = ("actual_range", "valid_range", "valid_min", "valid_max", "unpacked_valid_range")
 _LABEL_ENCODING = ("cell_measures", "grid_mapping")
@@ -27,6 +27,16 @@ def bounds_names(dataset: xr.Dataset) -> set[str]:
     }
     endings = ("_bnds", "_bounds", "_bound")
     return {str(n) for n in dataset.variables if n in declared or str(n).endswith(endings)}
+
+
+def forget_bounds(field: Field) -> Field:
+    """With coordinates that no longer name bounds, for when those are not carried along."""
+    field = field.copy(deep=False)
+    for coordinate in field.coords.variables.values():
+        for key in ("bounds", "climatology"):
+            coordinate.attrs.pop(key, None)
+            coordinate.encoding.pop(key, None)
+    return field
 
 
 def helper_names(dataset: xr.Dataset) -> set[Hashable]:
@@ -58,7 +68,8 @@ def map_variables(
     applies: Callable[[xr.DataArray], bool],
 ) -> xr.Dataset:
     """Apply a step to the variables that it suits. Bounds are dropped, and the rest are kept."""
-    dataset = dataset.drop_vars(bounds_names(dataset))
+    if bounds := bounds_names(dataset):
+        dataset = forget_bounds(dataset.drop_vars(bounds))
     fields = {name: own_variable(dataset, name) for name in dataset.data_vars}
     if not fields:
         raise ValueError("the Dataset has no data variables")

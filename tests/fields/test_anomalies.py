@@ -209,3 +209,35 @@ def test_doubtful_climatologies_are_warned_of():
         sp.anomalies(make_field(), base_period=(1991, 2001))
     with pytest.warns(UserWarning, match="11 steps"):
         sp.anomalies(make_field(13))
+
+
+def test_a_reference_with_a_shorter_step_is_refused():
+    months, days = make_field(72), make_field(1096, "D")
+    monthly_means = days.resample(time="MS").mean()
+    for field, reference, message in (
+        (sp.seasonal(months, "JJA"), months, "same seasonal"),
+        (sp.seasonal(months, "JJA")[0], months, "same seasonal"),
+        (sp.seasonal(months, "JJA"), sp.seasonal(months, "DJF"), "months 12,1,2"),
+        (months.resample(time="YS").mean(), months, "step of a year"),
+        (monthly_means, days, "step of a month"),
+        (monthly_means[24:], days[:731], "step of a month"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            sp.anomalies(field, reference=reference)
+    told = sp.anomalies(monthly_means, reference=days, cycle="month")
+    assert_allclose(told, sp.anomalies(monthly_means), atol=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("field", [make_field(72), make_field(1461, "D")])
+def test_pieces_of_the_reference(field):
+    for piece in (3, slice(2), *(slice(6, None, n) for n in (3, 5, 12, 30)), [1, 9, 50]):
+        result = sp.anomalies(field[piece], reference=field)
+        assert_allclose(result, sp.anomalies(field)[piece], atol=1e-6)
+
+
+def test_later_steps_that_may_be_means_are_warned_of():
+    field = make_field(96)
+    with pytest.warns(UserWarning, match="give cycle='month'"):
+        result = sp.anomalies(field[54::12], reference=field[:48])
+    assert_allclose(result, sp.anomalies(field, reference=field[:48])[54::12])

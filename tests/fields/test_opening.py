@@ -237,3 +237,53 @@ def test_positions_repeated_at_every_step(tmp_path):
         region = sp.select_region(source, lat=(0, 60))
         assert_array_equal(region.XLAT, lat[0, 2:])
         assert_array_equal(region, field[:, 2:])
+
+
+@pytest.mark.parametrize(
+    ("freq", "shift", "start"), [("MS", 14 * 24, 22), ("MS", 27 * 24, 40), ("D", 12, 40)]
+)
+def test_overlapping_files_with_other_stamps(tmp_path, freq, shift, start):
+    field = make_field(96, freq)
+    later = field[start:].assign_coords(time=field.time[start:] + np.timedelta64(shift, "h"))
+    with pytest.warns(UserWarning, match="occurs twice"):
+        assert_array_equal(sp.open_field(write_parts(tmp_path, [field[:60], later])), field)
+
+
+def test_half_months_are_not_repeats(tmp_path):
+    field = make_field(96, "SMS")
+    assert_array_equal(sp.open_field(write_parts(tmp_path, [field[:40], field[40:]])), field)
+
+
+def test_files_must_hold_the_same_level_in_the_same_units(tmp_path):
+    field = make_field().assign_coords(level=850)
+    first, second = field[:24], field[24:]
+    respelled = second.assign_attrs(units="mm day-1")
+    for part in (respelled, respelled.T):
+        assert_array_equal(sp.open_field(write_parts(tmp_path, [first, part])), field)
+    (tmp_path / "other").mkdir()
+    with pytest.raises(ValueError, match=r"has level 500, but .* 850"):
+        sp.open_field(write_parts(tmp_path / "other", [first, second.assign_coords(level=500)]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_a_missing_value_given_as_text(tmp_path, dtype):
+    field = make_field(dtype=dtype).assign_attrs(missing_value="-999")
+    field[3, 1, 1] = -999
+    field.to_netcdf(tmp_path / "a.nc", encoding={"rain": {"_FillValue": None}})
+    assert_array_equal(sp.open_field(tmp_path / "a.nc"), field.where(field != -999))
+
+
+@pytest.mark.filterwarnings("error:the field has lost")
+@pytest.mark.parametrize("calendar", [None, "noleap"])
+@pytest.mark.parametrize("options", [{}, {"decode_coords": "all"}, {"decode_times": False}])
+def test_end_stamps_opened_with_xarray(tmp_path, calendar, options):
+    field, edges = make_field(calendar=calendar), make_field(49, calendar=calendar).time.values
+    file = field.assign_coords(time=("time", edges[1:], {"bounds": "edges"})).to_dataset()
+    file["edges"] = ("time", "nb"), np.stack([edges[:-1], edges[1:]], axis=1)
+    file.to_netcdf(tmp_path / "a.nc", encoding={"time": {"units": "days since 2000-01-01"}})
+    dataset = xr.load_dataset(tmp_path / "a.nc", **options)
+    summers = sp.seasonal(sp.select_region(dataset, lat=(-90, 90)), "JJA")
+    assert_allclose(summers.rain, sp.seasonal(field, "JJA"))
+    assert_array_equal(sp.anomalies(dataset).time.dt.month, field.time.dt.month)
+    with pytest.warns(UserWarning, match="lost its time bounds"):
+        sp.seasonal(dataset.rain, "JJA")
