@@ -2,22 +2,26 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core import rotation
 from ..core.linear import correlation_root, spread, truncation
 from ..core.messages import warn
-from ..fields.axes import find_lat_lon, tidy
+from ..fields.axes import find_lat_lon, find_time, tidy
 from ..fields.layout import SINGLE, canonical_positions
+from ..fields.periods import has_dates, shared_labels
 from ..fields.region import select_region
-from ..fields.sphere import unit_vectors
+from ..fields.sphere import TOLERANCE, unit_vectors
 from .label import peak_signs, stored_name
 from .stored import Stored
 
 Bounds = float | tuple[float, float] | None
+Index: TypeAlias = xr.DataArray | pd.Series | np.ndarray
 
 
 def rotate(stored: Stored, n_modes: int, power: float) -> xr.Dataset:
@@ -78,7 +82,7 @@ def orient(
     modes: int | Sequence[int] | None,
     lat: Bounds,
     lon: Bounds,
-    index: xr.DataArray | np.ndarray | None,
+    index: Index | None,
     variable: str | None,
 ) -> xr.Dataset:
     numbers = stored.dataset["mode"].values
@@ -117,21 +121,62 @@ def _at_place(stored: Stored, lat: Any, lon: Any, variable: str | None) -> np.nd
     lats, lons = find_lat_lon(area)
     if lats is None or lons is None or lat is None or lon is None or not abs(lat) <= 90:
         raise ValueError("a point needs lat= from -90 to 90 and lon=, on a grid that has both")
-    places = unit_vectors(*(a.variable.set_dims(dict(area.sizes)).values for a in (lats, lons)))
-    nearness = np.where(area.notnull(), places @ unit_vectors(np.array(lat), np.array(lon)), -2)
-    return maps.values.reshape(len(maps), -1)[:, np.nanargmax(nearness)]
+    used = area.notnull().values
+    lats, lons = (a.variable.set_dims(dict(area.sizes)).values[used] for a in (lats, lons))
+    return maps.values[:, used][:, _nearest_cell(lats, lons, lat, lon)]
 
 
-def _with_index(stored: Stored, index: xr.DataArray | np.ndarray) -> np.ndarray:
+def _nearest_cell(lats: np.ndarray, lons: np.ndarray, lat: float, lon: float) -> int:
+    """Refuses a point that is over a degree, and over two cells, from the nearest."""
+    places = unit_vectors(lats, lons)
+
+    def degrees_from(place: np.ndarray) -> np.ndarray:
+        return np.rad2deg(np.arccos((places @ place).clip(-1, 1)))
+
+    away = degrees_from(unit_vectors(np.array(lat), np.array(lon)))
+    cell = int(np.nanargmin(away))
+    apart = degrees_from(places[cell])
+    neighbour = np.sort(apart[apart > TOLERANCE])[:1]
+    rows = np.diff(np.unique(lats))  # near a pole, neighbours in a row are much closer
+    if away[cell] > max(2 * np.nanmax([0, *neighbour, np.nanmax(rows, initial=0)]), 1):
+        raise ValueError(
+            f"lat={lat:g}, lon={lon:g} is outside the field: its nearest cell, at "
+            f"lat={lats[cell]:g}, lon={lons[cell]:g}, is {away[cell]:.0f} degrees away"
+        )
+    return cell
+
+
+def _with_index(stored: Stored, index: Index) -> np.ndarray:
     """Each PC's covariance with the index, over the samples that both have."""
     pcs = stored.dataset["pcs"].reset_coords(drop=True)
+    if isinstance(index, pd.Series) and has_dates(pcs):
+        index = _dated(index)
     if not isinstance(index, xr.DataArray):
         if np.shape(index) != pcs.shape[:-1]:
             raise ValueError(f"index must have the shape {pcs.shape[:-1]}; got {np.shape(index)}")
         index = xr.DataArray(np.asarray(index), dims=stored.sample_dims)
-    if not index.dims or not set(index.dims) <= set(stored.sample_dims):
-        raise ValueError(f"index must lie along {stored.sample_dims}; it has {index.dims}")
-    pcs, series = xr.align(pcs, tidy(index).reset_coords(drop=True))
+    series = tidy(index).reset_coords(drop=True)
+    if has_dates(pcs) and has_dates(series):
+        time, (ours, theirs) = find_time(pcs), shared_labels(pcs, series)
+        pcs = pcs.assign_coords({time: ours})
+        series = series.rename({find_time(series): time}).assign_coords({time: theirs})
+    if not series.dims or not set(series.dims) <= set(stored.sample_dims):
+        raise ValueError(f"index must lie along {stored.sample_dims}; it has {series.dims}")
+    pcs, series = xr.align(pcs, series)
     if series.count() < 3:
         raise ValueError(f"index shares {int(series.count())} dates with the PCs; it needs 3")
     return xr.cov(pcs, series, dim=list(stored.sample_dims)).values
+
+
+def _dated(series: pd.Series) -> xr.DataArray | np.ndarray:
+    """The series under its dates or years; its bare values if it has neither."""
+    labels = series.index
+    if isinstance(labels, pd.MultiIndex):
+        return series.to_xarray()
+    if isinstance(labels, pd.PeriodIndex):
+        labels = labels.to_timestamp()
+    elif labels.inferred_type in ("string", "date"):
+        with suppress(ValueError):
+            labels = pd.to_datetime(labels, format="ISO8601")
+    dated = xr.DataArray(series.to_numpy(float), {"time": labels.values})
+    return dated if has_dates(dated) else dated.values

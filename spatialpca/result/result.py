@@ -139,7 +139,7 @@ class Result:
         *,
         lat: remix.Bounds = None,
         lon: remix.Bounds = None,
-        index: xr.DataArray | np.ndarray | None = None,
+        index: remix.Index | None = None,
         variable: str | None = None,
     ) -> "Result":
         """Flip modes, by default all, to be positive at a point, over a box, or with an index.

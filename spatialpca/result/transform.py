@@ -23,6 +23,7 @@ from ..fields.layout import SINGLE, Layout, canonical_positions, describe, join_
 from ..fields.prepare import build_matrix, stage
 from ..fields.source import read_source, variables_of
 from ..fields.ties import sample_ties
+from ..fields.units import warn_of_other_units
 from .label import fresh_coordinates
 from .stored import Stored
 
@@ -56,6 +57,9 @@ def matrix_like(
 ) -> tuple[Matrix, Layout]:
     """The field as a matrix on the cells, areas, units and groups of the result."""
     variables, grids = aligned_variables(stored, field), stored.layout.grids
+    for part, variable in variables.items():
+        fitted_units = stored.variables[part]["attrs"].get("units")
+        warn_of_other_units(variable.attrs.get("units"), fitted_units, "the fit was")
     part, first = next(iter(variables.items()))
     dims = sorted(
         (d for d in first.dims if d not in grids[part].dims), key=lambda d: d == find_time(first)

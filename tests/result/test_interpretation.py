@@ -122,3 +122,36 @@ def test_congruence_and_angles():
     eofs = result.eofs.drop_vars("mode")
     tilted = xr.concat([eofs[0], eofs[1] * np.cos(np.pi / 6) + eofs[2] * np.sin(np.pi / 6)], "mode")
     np.testing.assert_allclose(sp.subspace_angles(result, tilted), [30, 0], atol=1e-4)
+
+
+def test_orienting_by_an_index_matches_its_dates():
+    result = sp.pca(planted(), 1)
+    index = -result.pcs.sel(mode=1).to_series()
+    mid_month = index.shift(14, "D")
+    text = index.set_axis(index.index.strftime("%Y-%m"))
+    noleap = index.to_xarray().convert_calendar("noleap").rename(time="T")
+    forms = (index[::-1], index[12:], mid_month, index.to_period("M"), text[::-1], noleap)
+    for form in (*forms, mid_month.to_xarray(), index.reset_index(drop=True)):
+        assert result.orient(index=form).parameters["flipped_modes"] == [1]
+    with pytest.raises(ValueError, match="shares 0 dates"):
+        result.orient(index=index.shift(200, "MS"))
+    winters = sp.pca(sp.seasonal(planted(), "DJF"), 1)
+    index = -winters.pcs.sel(mode=1).to_series()
+    by_year = index.set_axis(index.index.year)[1:]
+    assert winters.orient(index=by_year).parameters["flipped_modes"] == [1]
+
+
+def test_orienting_at_a_point_outside_the_field():
+    result = sp.pca(planted()[:, :, :4], 1)
+    result.orient(lat=65, lon=100)
+    with pytest.raises(ValueError, match="outside the field"):
+        result.orient(lat=0, lon=-120)
+
+
+@pytest.mark.filterwarnings("error")
+def test_projecting_other_units():
+    field = planted()
+    result = sp.pca(field, 1)
+    result.project(field.assign_attrs(units="mm day-1"))
+    with pytest.warns(UserWarning, match="'kg m-2 s-1', but the fit was in 'mm/day'"):
+        result.project(field.assign_attrs(units="kg m-2 s-1"))
