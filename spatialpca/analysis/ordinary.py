@@ -20,6 +20,8 @@ from ..result.result import Result
 from .common import check_count, check_limits, check_n_nonzero, finish, open_checkpoint
 
 ROUNDING = 1e-13  # a variance below this share of the first is rounding error
+FAR = 20  # standard deviations, beyond which a value is not taken for weather
+SMALLEST_POSITIVE_MARKER = 500
 
 
 def pca(
@@ -99,7 +101,7 @@ def _check_rank(fit: Fit, n_modes: int) -> None:
 
 
 def _warn_of_dominant_value(work: Workspace, prepared: Prepared, fit: Fit) -> bool:
-    """Name a single value that makes a mode, or much of the variance, as a fill value would."""
+    """Name a value that makes a mode, or much of the variance, as a fill value would."""
     matrix, layout = prepared.matrix, prepared.layout
     mean = fit.extras["center"].values
     cell, reach = _farthest_value(prepared, mean)
@@ -113,17 +115,39 @@ def _warn_of_dominant_value(work: Workspace, prepared: Prepared, fit: Fit) -> bo
             & (square > 0.5 * fit.eigenvalues * (matrix.n_samples - 1))
         ).any()
     )
-    if not (makes_a_mode or square > 0.1 * total) or reach**2 < 400 * typical:
+    is_lone = (makes_a_mode or square > 0.1 * total) and reach >= FAR * np.sqrt(max(typical, 0))
+    alike = _cells_with_same_marker(prepared, mean, cell)
+    held = matrix.area[alike] @ fit.deviation[alike] ** 2 * (matrix.n_samples - 1)
+    if not is_lone and held <= 0.1 * total:
         return False
-    series = matrix.columns(work, np.array([cell]))[:, 0]
+    series = matrix.columns(work, np.array([cell]))[:, 0].astype(float)
     row = int(np.nanargmax(np.abs(series - mean[cell])))
-    value = series[row] * prepared.unit_of(cell)
+    # Many fill values inflate the typical variance, so this cell's other values give the scale.
+    others = series[np.abs(series - series[row]) > reach / 2]
+    if not is_lone and not 0 < FAR * others.std() < reach:
+        return False
+    more = f", with its like in {len(alike)} cells in all," * (len(alike) > 1)
+    share = min(max(square, held) / total, 1)
     warn(
-        f"one value dominates: {value:g} at {describe(layout.samples, layout.rows[row])}, "
-        f"{layout.describe_cell(layout.cells[cell])} holds {min(square / total, 1):.0%} of the "
-        "variance. If it marks missing data, set it to NaN; kendall_pca and quantile_pca resist it"
+        f"one value dominates: {series[row] * prepared.unit_of(cell):g} at "
+        f"{describe(layout.samples, layout.rows[row])}, {layout.describe_cell(layout.cells[cell])}"
+        f"{more} holds {share:.0%} of the variance. If it marks missing data, set it to NaN; "
+        "kendall_pca and quantile_pca resist a few such values"
     )
     return True
+
+
+def _cells_with_same_marker(prepared: Prepared, mean: np.ndarray, cell: int) -> np.ndarray:
+    """The cells that share this one's extreme, if that could be a fill value; else none.
+
+    Fill values are negative or large, and lie far out on one side. Anomalies shift them a little.
+    """
+    low, high = prepared.low, prepared.high
+    far, near = (low, high) if mean[cell] - low[cell] > high[cell] - mean[cell] else (high, low)
+    reach, value = abs(far[cell] - mean[cell]), far[cell] * prepared.unit_of(cell)
+    if 0 <= value < SMALLEST_POSITIVE_MARKER or reach < 3 * abs(near[cell] - mean[cell]):
+        return np.zeros(0, int)
+    return np.flatnonzero((far > far[cell] - 0.1 * reach) & (far < far[cell] + 0.1 * reach))
 
 
 def _farthest_value(prepared: Prepared, mean: np.ndarray) -> tuple[int, float]:

@@ -8,6 +8,7 @@ import xarray as xr
 from ..core.survey import reduce_groups
 from .axes import find_dates, find_time
 from .dates import CYCLES, cycle_labels, date_parts, follows_previous, natural_cycle
+from .periods import counts_years
 
 PROBE_CELLS = 256
 FEWEST_IN_A_GROUP = 3
@@ -39,6 +40,13 @@ def resolve_cycle(
     if cycle != "auto":
         return cycle
     recorded = samples.attrs.get("anomaly_cycle")
+    if recorded in CYCLES and not _has_labels(samples, recorded):
+        if counts_years(samples) and samples.indexes[find_time(samples)].is_unique:
+            return None  # yearly means of anomalies keep the attribute
+        raise ValueError(
+            f"the field holds anomalies by {recorded}, so its samples are compared by {recorded}, "
+            "which needs dates; restore them, or give cycle=None"
+        )
     found = recorded if recorded in CYCLES else _detect(samples, probe)
     if found is None or _is_well_filled(samples, found, FEWEST_IN_A_GROUP):
         return found
@@ -47,9 +55,12 @@ def resolve_cycle(
     return next((name for name in wider if _is_well_filled(samples, name, FEWEST_IF_WIDENED)), None)
 
 
+def _has_labels(samples: xr.DataArray, cycle: str) -> bool:
+    has_months = cycle == "month" and _month_numbers(samples) is not None
+    return has_months or find_dates(samples) is not None
+
+
 def _is_well_filled(samples: xr.DataArray, cycle: str, fewest: int) -> bool:
-    if find_dates(samples) is None and (cycle != "month" or _month_numbers(samples) is None):
-        return True  # anomalies that have lost their dates are refused where labels are made
     sizes = np.unique(sample_labels(samples, cycle), return_counts=True)[1]
     return bool(sizes[sizes >= fewest].sum() >= 0.9 * samples.size)
 

@@ -11,6 +11,7 @@ from ..core.blocks import Matrix
 from ..core.survey import varies_within_groups
 from ..core.work import Workspace
 from .area import Area, cell_areas, repeated_cells
+from .axes import find_time
 from .balance import column_units, divided, variable_scales
 from .census import (
     CONSTANT,
@@ -94,7 +95,9 @@ def prepare(
     dims = sample_dims(variables, dim)
     grids = {n: template(v, [d for d in v.dims if d not in dims]) for n, v in variables.items()}
     samples = template(next(iter(variables.values())), dims)
-    cycles = {variable.attrs.get("anomaly_cycle") for variable in variables.values()}
+    # Where time is among the cells' dimensions, the samples have no seasons.
+    series = [v for name, v in variables.items() if find_time(v) not in grids[name].dims]
+    cycles = {variable.attrs.get("anomaly_cycle") for variable in series}
     samples.attrs["anomaly_cycle"] = next((name for name in CYCLES if name in cycles), None)
     areas, status = _areas(grids, area)
     summed = alongside(samples.size, len(areas)) if alongside and len(grids) == 1 else None

@@ -188,3 +188,34 @@ def test_leap_days_do_not_part_wholly_dry_winters(how, subtract, freq, count, we
         sp.kendall_pca(winters, 1).eigenvalues
         < 1.5 * sp.pca(winters, 1, standardize=True).eigenvalues
     )
+
+
+@pytest.mark.parametrize("marker", [-999, 9999, 1e20])
+@pytest.mark.parametrize("count", [20, 100, 1000, "a map"])
+def test_many_fill_values_are_warned_of(marker, count):
+    field = planted(480).astype("float32")
+    if count == "a map":
+        field[100] = marker
+    else:
+        field.values.flat[np.random.default_rng(0).choice(field.size, count)] = marker
+    for given in (field, sp.anomalies(field)):
+        with pytest.warns(UserWarning, match=r"one value dominates.* \d+ cells in all"):
+            sp.pca(given, 3)
+
+
+def test_anomalies_whose_samples_are_no_longer_months():
+    field = sp.anomalies(planted())
+    years = field.groupby("time.year").mean().assign_attrs(field.attrs)
+    assert sp.kendall_pca(years, 2).parameters["cycle"] is None
+    assert sp.kendall_pca(field, 2, dim=["lat", "lon"]).parameters["cycle"] is None
+    with pytest.raises(ValueError, match="cycle=None"):
+        sp.kendall_pca(field.drop_vars("time"), 2)
+
+
+def test_stacked_members_and_times(method, tmp_path):
+    members = sp.anomalies(xr.concat([planted(), planted(seed=1)], "member"))
+    stacked = members.stack(s=["member", "time"])
+    result = fit(method, stacked, dim="s")
+    assert alike(result, fit(method, members, dim=["member", "time"])).min() > 0.9999
+    np.testing.assert_allclose(result.project(stacked), result.pcs, atol=1e-3)
+    result.save(tmp_path / "stacked.nc")
