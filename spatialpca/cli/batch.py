@@ -20,14 +20,23 @@ from ..fields.axes import find_time
 from ..fields.catalog import Catalog
 from .helpers import Helpers, load_libraries
 from .index import Report, index_page
-from .job import Field, Job, open_source, select, summarise, write_analysis, write_files
+from .job import (
+    OPTIONAL_FILES,
+    Field,
+    Job,
+    open_source,
+    select,
+    summarise,
+    write_analysis,
+    write_files,
+)
 from .job_file import Planned
 from .messages import one_line, say
 from .outcome import Outcome, produce
 from .reading import read_once
 
 RECORD = "job.json"  # written last, so it stands for a finished job
-STALE = (RECORD, "eofs.png", "eofs.pdf", "bootstrap.nc")  # once a new result is written
+STALE = (RECORD, "eofs.png", *OPTIONAL_FILES)  # once a new result is written
 # A job within these limits runs whole in one process, beside others; a larger one gets all cores.
 SMALL_BYTES, SMALL_KENDALL_CELLS = 64_000_000, 10_000
 JOBS_PER_HELPER, BYTES_PER_HELPER = 6, 1_000_000_000  # for a process to be worth starting

@@ -39,6 +39,7 @@ def run(source: tuple[str, ...], out: Path, catalog: str | None, **given: Any) -
     from ..fields.catalog import open_catalog
     from . import job
 
+    _refuse_stray_numbers(source)
     entries = open_catalog(catalog)
     wanted = job.Job(source, job.check_settings(given, entries, flag_of))
     field = job.select(wanted, job.open_source(wanted, entries))
@@ -47,6 +48,19 @@ def run(source: tuple[str, ...], out: Path, catalog: str | None, **given: Any) -
     job.write_analysis(analysis, out)
     job.write_files(job.draw(wanted, analysis), out)
     click.echo(f"{job.summarise(analysis.result)}; wrote {', '.join(wanted.file_names)} in {out}")
+    others = [name for name in job.OPTIONAL_FILES if name not in wanted.file_names]
+    if left := [name for name in others if (out / name).exists()]:
+        say("warning", f"left from an earlier run in {out}, and not of this one: {', '.join(left)}")
+
+
+def _refuse_stray_numbers(source: tuple[str, ...]) -> None:
+    """After ``--months 6 7 8``, the 7 and the 8 arrive as sources."""
+    for word in source if len(source) > 1 else ():
+        if word.replace(".", "", 1).isdecimal() and not Path(word).exists():
+            raise click.UsageError(
+                f"{word} is neither a file nor an option's value; "
+                "join several values with commas, as in --months 6,7,8"
+            )
 
 
 @commands.command(short_help="Run sources x regions x seasons x methods.")
@@ -108,10 +122,13 @@ def list_catalog(name: str | None, catalog: str | None) -> None:
     from ..fields.yaml_file import suggestion
 
     opened = open_catalog(catalog)
-    entries = opened.regions | opened.datasets
+    regions = opened.all_regions()
+    entries = regions | opened.datasets
     if name is None:
         _list("Datasets", {name: _summary(entry) for name, entry in opened.datasets.items()})
         _list("Regions", {name: _summary(entry) for name, entry in opened.regions.items()})
+        if others := [name for name in regions if name not in opened.regions]:
+            _list("Packaged regions", {name: _summary(regions[name]) for name in others})
     elif name in entries:
         _list(name, {key: _as_text(key, value) for key, value in entries[name].items()})
     else:

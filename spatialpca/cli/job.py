@@ -11,6 +11,7 @@ import xarray as xr
 import spatialpca as sp
 
 from ..analysis.common import check_count, check_n_nonzero
+from ..analysis.heldout import FUNCTIONS
 from ..fields.catalog import Catalog
 from ..fields.months import parse_months
 from ..fields.periods import period_limits
@@ -22,9 +23,9 @@ from ..result.result import Result
 from .settings import ROTATION_POWERS, SETTINGS
 from .tables import pcs_csv
 
-FITS = {"pca": "pca", "kendall": "kendall_pca", "quantile": "quantile_pca"}
 DEFAULTS = {"method": "pca", "modes": 4}
 DOTS_PER_INCH = 130
+OPTIONAL_FILES = ("eofs.pdf", "bootstrap.nc")
 
 Field = xr.DataArray | xr.Dataset
 
@@ -167,7 +168,7 @@ def analyse(job: Job, field: Any) -> Analysis:
         for name, value in settings.items()
         if SETTINGS[name].methods
     }
-    result = getattr(sp, FITS[settings["method"]])(field, settings["modes"], **options)
+    result = getattr(sp, FUNCTIONS[settings["method"]])(field, settings["modes"], **options)
     if "rotate" in settings:
         result = result.rotate(power=ROTATION_POWERS[settings["rotate"]])
     resamples = settings.get("bootstrap")

@@ -14,7 +14,7 @@ import click
 from ..fields.catalog import Catalog, open_catalog
 from ..fields.yaml_file import check_choice, check_keys, check_type, read_yaml
 from .job import Job, check_settings
-from .settings import SETTINGS, convert
+from .settings import METHODS, SETTINGS, convert
 
 # Each list of the file, and the key that an entry without keys gives.
 AXES = {"sources": "source", "regions": "region", "seasons": "months", "methods": "method"}
@@ -48,7 +48,7 @@ def read_jobs(path: Path, catalog_path: str | None = None) -> tuple[list[Planned
     if "sources" not in content:
         raise ValueError(f"{where}: the key 'sources' is missing")
     shared = _converted({key: content[key] for key in content if key in SETTINGS}, where)
-    axes = {axis: _entries(content[axis], axis, where) for axis in AXES if axis in content}
+    axes = {axis: _entries(content[axis], axis, shared, where) for axis in AXES if axis in content}
     if (count := math.prod(map(len, axes.values()))) > MOST_JOBS:
         raise ValueError(f"{where}: {count:,} jobs are more than the {MOST_JOBS:,} of one batch")
     for entry in axes["sources"]:
@@ -114,13 +114,13 @@ def _converted(entry: dict[str, Any], where: str) -> dict[str, Any]:
     return settings
 
 
-def _entries(section: Any, axis: str, where: str) -> list[Entry]:
+def _entries(section: Any, axis: str, shared: dict[str, Any], where: str) -> list[Entry]:
     """The entries of a mapping by name, of a list, or of a single value."""
     if isinstance(section, dict):
-        entries = [_entry(name, value, axis, where) for name, value in section.items()]
+        entries = [_entry(name, value, axis, shared, where) for name, value in section.items()]
     else:
         items = section if isinstance(section, list) else [section]
-        entries = [_entry(*_named(item, axis), axis, where) for item in items]
+        entries = [_entry(*_named(item, axis), axis, shared, where) for item in items]
     if not entries:
         raise ValueError(f"{where}: {axis} is empty")
     name, count = Counter(entry.name for entry in entries).most_common(1)[0]
@@ -139,7 +139,7 @@ def _named(item: Any, axis: str) -> tuple[str | None, Any]:
     return (None if item.get("name") is None else str(item["name"])), keys
 
 
-def _entry(name: str | None, value: Any, axis: str, where: str) -> Entry:
+def _entry(name: str | None, value: Any, axis: str, shared: dict[str, Any], where: str) -> Entry:
     key = AXES[axis]
     where = f"{where}, {axis}" if name is None else f"{where}, {axis[:-1]} {name!r}"
     keys = value if isinstance(value, dict) else {key: value}
@@ -147,7 +147,8 @@ def _entry(name: str | None, value: Any, axis: str, where: str) -> Entry:
     is_box = key == "region" and bool(keys.keys() & {"lat", "lon"})
     if name is None and key not in keys:
         raise ValueError(f"{where}: an entry needs {key!r} or 'name'; got {value!r:.80}")
-    if not is_box:
+    is_variant = key == "method" and key in shared and keys and str(name).lower() not in METHODS
+    if not is_box and not is_variant:
         keys.setdefault(key, name)
     if key in CANCELLED and keys.get(key) == EVERYTHING:
         del keys[key]

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,12 +96,14 @@ class Catalog:
 
     def region(self, name: str) -> dict[str, Any]:
         """A region's entry. Names that this catalog lacks are looked up in the packaged one."""
-        regions = self.regions
-        if name not in regions:
-            regions = Catalog(_packaged_path()).regions | regions
+        regions = self.regions if name in self.regions else self.all_regions()
         if name not in regions:
             raise ValueError(f"{self.path} has no region {name!r}; {suggestion(name, regions)}")
         return regions[name]
+
+    def all_regions(self) -> dict[str, dict[str, Any]]:
+        """The packaged regions, and this catalog's own, which take precedence."""
+        return Catalog(_packaged_path()).regions | self.regions
 
     def _section(self, content: dict[str, Any], key: str) -> dict[str, Any]:
         return check_type(content.get(key) or {}, dict, key, str(self.path))
@@ -142,6 +145,9 @@ def _annotate(field: xr.DataArray, entry: dict[str, Any], is_own: bool) -> xr.Da
 def _check_dataset(entry: Any, where: str) -> dict[str, Any]:
     check_keys(entry, _DATASET_KEYS, where, required=["source"])
     entry = {key: value for key, value in entry.items() if value is not None}
+    if isinstance(entry.get("valid_min"), str):
+        with suppress(ValueError):
+            entry["valid_min"] = float(entry["valid_min"])
     for key, value in entry.items():
         check_type(value, _DATASET_KEYS[key], key, where)
         for item in value if isinstance(value, list) else ():

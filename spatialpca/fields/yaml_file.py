@@ -41,6 +41,11 @@ class _Loader(yaml.SafeLoader):
 
 # Dates stay text: 30 February is a day in some calendars.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+# So do on, off, yes and no: ON is October and November.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:bool",
+    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
+)
 # Numbers are read as people mean them: 040 is not octal, and 1e-3 is not text.
 _Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?\d+$"), "-+0")
 _Loader.add_implicit_resolver(

@@ -244,3 +244,15 @@ def test_the_index_in_a_browser(batch, tmp_path):
     command = ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert f'PROBE["EOF maps",1,[true,true],[{len(names[0])},{len(names[1])}]]' in dom
+
+
+def test_variants_of_one_method_and_a_season_named_on(tmp_path):
+    path = tmp_path / "jobs.yaml"
+    start = "sources: [a.nc]\nseasons: [ON]\nmethod: kendall\ndetrend: yes\nprewhiten: no\n"
+    path.write_text(start + "methods: {a: {modes: 2}, pca: {modes: 3}}")
+    first, second = (planned.job.settings for planned in read_jobs(path)[0])
+    assert (first["method"], first["months"], second["method"]) == ("kendall", [10, 11], "pca")
+    assert first["detrend"] is True and "prewhiten" not in first
+    path.write_text(start + "methods: [quantil]")
+    with pytest.raises(ValueError, match="unknown method 'quantil'"):
+        read_jobs(path)

@@ -198,3 +198,22 @@ def test_reference_values_of_cmap(cli, data, tmp_path):
     flags = ["--variable", "precip", "--modes", "3", "--anomalies"]
     done = cli("run", data / "cmap_western_us_monthly.nc", *flags, "--out", tmp_path)
     assert "37.1%, 18.9%, 7.0%" in done.out
+
+
+def test_months_without_commas(cli, rain):
+    done = cli("run rain.nc --months 6 7 8 --out out")
+    assert done.status == 2 and "--months 6,7,8" in done.errors[0]
+
+
+def test_files_of_an_earlier_run_are_kept_and_named(cli, rain):
+    Path("out").mkdir()
+    Path("out/bootstrap.nc").touch()
+    done = cli("run rain.nc --modes 1 --out out")
+    assert done.status == 0 and Path("out/bootstrap.nc").exists()
+    assert "earlier run" in done.errors[0] and done.errors[0].endswith(": bootstrap.nc")
+
+
+def test_an_own_catalog_lists_the_packaged_regions_too(cli, rain):
+    Path("mine.yaml").write_text('datasets: {wet: {source: rain.nc, valid_min: "0.5"}}')
+    assert "east-asia" in cli("catalog --catalog mine.yaml").out
+    assert sp.open_catalog("mine.yaml").open("wet").min() >= 0.5
