@@ -13,7 +13,7 @@ from dask import delayed
 from ..core.messages import warn
 from ..core.work import Workspace
 from ..fields.area import Area
-from ..fields.cycle import PROBE_CELLS, check_cycle, resolve_cycle, sample_labels
+from ..fields.cycle import PROBE_CELLS, check_cycle, needs_values, resolve_cycle, sample_labels
 from ..fields.layout import SINGLE, template
 from ..fields.prepare import prepare
 from ..fields.source import Dim, as_array, sample_dims, tie_key, variables_of
@@ -125,7 +125,9 @@ def kendall_tau(
     field = variables_of(field)[SINGLE]
     dims = sample_dims({SINGLE: field}, dim)
     samples, grid = template(field, dims), template(field, [d for d in field.dims if d not in dims])
-    work, labels = Workspace(), _known_labels(samples, cycle)
+    work, labels = Workspace(), None
+    if not needs_values(samples, cycle):
+        labels = sample_labels(samples, resolve_cycle(samples, cycle, None))
     groups = ranks.Groups(np.zeros(samples.size) if labels is None else labels)
     edges = panels.panel_edges(groups, grid.size, work.slots, work.task_budget)
     blocks = _lazy_blocks(field, dims, edges)
@@ -154,18 +156,6 @@ def kendall_tau(
     )
 
 
-def _known_labels(samples: xr.DataArray, cycle: str | None) -> np.ndarray | None:
-    """The samples' groups, or None if it takes the field's values to tell."""
-    asked = []
-
-    def no_values() -> np.ndarray:
-        asked.append(True)
-        return np.zeros((samples.size, 1))
-
-    found = resolve_cycle(samples, cycle, no_values)
-    return None if asked else sample_labels(samples, found)
-
-
 def _probe(block: np.ndarray, count: int) -> np.ndarray:
     varying = np.flatnonzero(np.fmax.reduce(block) > np.fmin.reduce(block))
     return block[:, varying[:: max(len(varying) // count, 1)]]
@@ -173,8 +163,8 @@ def _probe(block: np.ndarray, count: int) -> np.ndarray:
 
 def _detect_labels(samples: xr.DataArray, probes: list[np.ndarray]) -> np.ndarray:
     values = np.concatenate(probes, axis=1)
-    cycle = resolve_cycle(samples, "auto", lambda: values) if values.size else None
-    return sample_labels(samples, cycle)
+    probe = (lambda: values) if values.size else None
+    return sample_labels(samples, resolve_cycle(samples, "auto", probe))
 
 
 def _lazy_blocks(field: xr.DataArray, dims: Sequence[Hashable], edges: np.ndarray) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .runners import return_freed_memory
 from .work import Handle, Workspace
 
 BYTES_PER_WORKING_VALUE = 40  # a block, a float64 copy, and a few temporaries
@@ -17,6 +18,7 @@ BLOCK_VALUES = 2_000_000  # small enough for the last cache level
 CLUSTER_BLOCK_VALUES = 8_000_000  # there a task costs milliseconds to schedule
 LARGEST_BLOCK_VALUES = 16_000_000
 SMALLEST_SPLIT_VALUES = 150_000
+TRIMMED_FROM_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ def gather(
                 joined[index][..., start:stop] = part
 
     spans = pairwise(edges.tolist())
+    if edges[-1] > TRIMMED_FROM_CELLS:
+        return_freed_memory()
     if work.on_cluster:
         for parts, span in zip(work.compute(tasks, label), spans, strict=True):
             place(parts, *span)

@@ -167,7 +167,7 @@ def sparse_problem(work: Workspace, matrix: Matrix, n_modes: int, standardize: b
         support = np.flatnonzero(rows.any(axis=0))
         parts = np.array_split(support, -(-len(support) * n_samples // BLOCK_VALUES) or 1)
         series = [series_at(part) @ rows[:, part].T for part in parts if len(part)]
-        return covariances(sum(series)) if series else np.zeros(rows.shape)
+        return covariances(np.sum(series, axis=0)) if series else np.zeros(rows.shape)
 
     guides = covariances(leading_scores(work, matrix, count, standardize).vectors)
     return Problem(multiply, among, guides)

@@ -1,5 +1,6 @@
 """Running Dask tasks on local threads or on the active cluster."""
 
+import ctypes
 import sys
 import threading
 import weakref
@@ -129,6 +130,12 @@ def active_runner(in_task: bool = False) -> LocalRunner | ClusterRunner:
     scheduler = get_scheduler()
     client = getattr(scheduler, "__self__", None)
     return ClusterRunner(client) if isinstance(client, Client) else LocalRunner(scheduler)
+
+
+def return_freed_memory() -> None:
+    """Glibc keeps what tasks have freed in their threads' heaps, where large arrays never go."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,7 @@
 """From an array in any chunking to blocks that hold all samples, reading it once."""
 
 import math
+from collections.abc import Mapping
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ def cut_into_blocks(work: Workspace, array: Any, *, read_once: bool) -> Cut:
             if array.numblocks[0] > 1
             else array
         )
-    task_bytes = READ_COPIES * _largest_chunk_bytes(array)
+    task_bytes = READ_COPIES * chunk_nbytes(largest_chunks(array))
     panels = _panel_cells(array)
     ranges_by_panel = [_ranges(len(panel), width) for panel in panels]
     cells = [
@@ -132,6 +133,17 @@ def _ranges(size: int, width: int) -> list[tuple[int, int]]:
 
 def _largest_chunk_bytes(array: da.Array) -> int:
     return int(math.prod(array.chunksize) * array.itemsize)
+
+
+def largest_chunks(array: da.Array) -> Mapping[str, Any]:
+    """Dask's description of the array with the largest chunks, among this one and its sources."""
+    layers = array.dask.layers.values()
+    return max((layer.collection_annotations or {} for layer in layers), key=chunk_nbytes)
+
+
+def chunk_nbytes(description: Mapping[str, Any]) -> int:
+    size = np.nan_to_num(math.prod(description.get("chunksize", [0])))
+    return int(size) * np.dtype(description.get("dtype")).itemsize
 
 
 def _merge_small_chunks(array: da.Array, width: int) -> da.Array:

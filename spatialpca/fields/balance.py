@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,29 +17,22 @@ def variable_scales(
 ) -> dict[str, float]:
     """The root of each variable's area-mean variance."""
     tasks = matrix.tasks(work, _weighted_variance, robust, each=[matrix.block_areas])
-    sums = {name: np.zeros(2) for name in layout.grids}
-    for name, terms in zip(
-        _variable_of_blocks(matrix, layout), work.compute(tasks, "Scales"), strict=True
-    ):
-        sums[name] += terms
+    sums = np.zeros((len(layout.grids), 2))
+    np.add.at(sums, layout.variable_of(matrix.edges[:-1]), work.compute(tasks, "Scales"))
     return {
-        name: float(np.sqrt(total / area)) if total else 1.0 for name, (total, area) in sums.items()
+        name: float(np.sqrt(total / area)) if total else 1.0
+        for name, (total, area) in zip(layout.grids, sums, strict=True)
     }
 
 
 def divided(work: Workspace, matrix: Matrix, layout: Layout, units: Mapping[str, float]) -> Matrix:
-    divisors = [np.float64(units[name]) for name in _variable_of_blocks(matrix, layout)]
+    divisors = list(column_units(layout, units, matrix.edges[:-1]))
     return replace(matrix, blocks=matrix.tasks(work, np.divide, each=[divisors]), itemsize=8)
 
 
-def column_units(layout: Layout, units: Mapping[str, float]) -> np.ndarray:
-    return np.repeat(list(units.values()), [g.size for g in layout.grids.values()])[layout.cells]
-
-
-def _variable_of_blocks(matrix: Matrix, layout: Layout) -> list[str]:
-    ends = np.cumsum([grid.size for grid in layout.grids.values()])
-    owners = np.searchsorted(ends, layout.cells[matrix.edges[:-1]], side="right")
-    return [list(layout.grids)[owner] for owner in owners]
+def column_units(layout: Layout, units: Mapping[str, float], columns: Any) -> np.ndarray:
+    """What some columns, given as an index, were divided by."""
+    return np.array([units[name] for name in layout.grids], float)[layout.variable_of(columns)]
 
 
 def _weighted_variance(block: np.ndarray, area: np.ndarray, robust: bool) -> tuple[float, float]:

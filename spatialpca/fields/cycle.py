@@ -29,8 +29,14 @@ def check_cycle(cycle: str | None) -> None:
         raise ValueError(f"cycle must be one of {allowed}; got {cycle!r}")
 
 
+def needs_values(samples: xr.DataArray, cycle: str | None) -> bool:
+    """Whether the labels leave it open if the field holds anomalies."""
+    is_recorded = samples.attrs.get("anomaly_cycle") in CYCLES
+    return cycle == "auto" and not is_recorded and bool(_candidates(samples))
+
+
 def resolve_cycle(
-    samples: xr.DataArray, cycle: str | None, probe: Callable[[], np.ndarray]
+    samples: xr.DataArray, cycle: str | None, probe: Callable[[], np.ndarray] | None
 ) -> str | None:
     """The cycle to use, given the ``cycle`` asked for.
 
@@ -65,9 +71,9 @@ def _is_well_filled(samples: xr.DataArray, cycle: str, fewest: int) -> bool:
     return bool(sizes[sizes >= fewest].sum() >= 0.9 * samples.size)
 
 
-def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray]) -> str | None:
+def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray] | None) -> str | None:
     """The cycle of anomalies that were made elsewhere, by the surest sign that they show."""
-    if not (candidates := _candidates(samples)):
+    if probe is None or not (candidates := _candidates(samples)):
         return None
     values = probe()
     ratios = {name: _mean_ratio(values, labels) for name, labels in candidates.items()}

@@ -79,6 +79,11 @@ class Layout:
         shape = (*self.samples.shape, *values.shape[1:])
         return xr.Variable((*self.samples.dims, *dims), spread.reshape(shape))
 
+    def variable_of(self, columns: Any) -> np.ndarray:
+        """The place among ``grids`` of some columns, given as an index."""
+        ends = np.cumsum([grid.size for grid in self.grids.values()])
+        return np.searchsorted(ends, self.cells[columns], side="right")
+
     def describe_cell(self, position: int) -> str:
         for name, grid in self.grids.items():
             if position < grid.size:
@@ -114,6 +119,8 @@ def canonical_positions(grids: Mapping[str, xr.DataArray]) -> np.ndarray:
     kind = np.promote_types(np.int32, np.min_scalar_type(-sum(g.size for g in grids.values())))
     for name, grid in sorted(grids.items()):
         order = np.argsort([str(dim) for dim in grid.dims])
-        counted = np.arange(start, start + grid.size, dtype=kind).reshape(np.take(grid.shape, order))
+        counted = np.arange(start, start + grid.size, dtype=kind).reshape(
+            np.take(grid.shape, order)
+        )
         positions[name], start = counted.transpose(np.argsort(order)), start + grid.size
     return join_flat(positions[name] for name in grids)

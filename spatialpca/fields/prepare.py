@@ -1,8 +1,8 @@
 """The one step from a field to a sample x cell matrix."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import xarray as xr
@@ -65,7 +65,7 @@ class Prepared:
     ties: Ties
 
     def unit_of(self, column: int) -> float:
-        return float(column_units(self.layout, self.units)[column])
+        return float(column_units(self.layout, self.units, column))
 
 
 def prepare(
@@ -94,11 +94,7 @@ def prepare(
     variables = variables_of(field)
     dims = sample_dims(variables, dim)
     grids = {n: template(v, [d for d in v.dims if d not in dims]) for n, v in variables.items()}
-    samples = template(next(iter(variables.values())), dims)
-    # Where time is among the cells' dimensions, the samples have no seasons.
-    series = [v for name, v in variables.items() if find_time(v) not in grids[name].dims]
-    cycles = {variable.attrs.get("anomaly_cycle") for variable in series}
-    samples.attrs["anomaly_cycle"] = next((name for name in CYCLES if name in cycles), None)
+    samples = _samples(variables, dims)
     areas, status = _areas(grids, area)
     summed = alongside(samples.size, len(areas)) if alongside and len(grids) == 1 else None
     source = read_source(work, variables, dims, with_ties=cycle is not None, read_once=not summed)
@@ -115,15 +111,7 @@ def prepare(
         matrix = build_matrix(work, source, everything, census, chosen, ties, areas, canonical)
         return matrix, chosen
 
-    @cache
-    def probe() -> np.ndarray:
-        varying = np.flatnonzero((status[everything.cells] == USED) & (census.high > census.low))
-        varying = varying[np.argsort(canonical[everything.cells[varying]])]
-        spread = (
-            varying[:: max(len(varying) // PROBE_CELLS, 1)] if len(varying) else np.zeros(1, int)
-        )
-        return raw_matrix(source, everything).columns(work, spread)[: samples.size]
-
+    probe = cache(partial(_probe, work, source, everything, census, status, canonical))
     found = resolve_cycle(samples, cycle, probe)
     labels = sample_labels(samples, found)
     known = np.unique(labels[rows])
@@ -136,11 +124,11 @@ def prepare(
         status[everything.cells[chosen][~matrix.gather(work, tasks, "Checking")[0]]] = CONSTANT
         matrix, chosen = build()
     layout = replace(everything, rows=rows, cells=everything.cells[chosen])
-    units = dict.fromkeys(grids, 1.0)
-    divisor: np.ndarray | int = 1
+    units, extremes = dict.fromkeys(grids, 1.0), [census.low[chosen], census.high[chosen]]
     if balance is not None and len(grids) > 1:
         units = variable_scales(work, matrix, layout, robust=balance == "robust")
-        matrix, divisor = divided(work, matrix, layout, units), column_units(layout, units)
+        matrix = divided(work, matrix, layout, units)
+        extremes = [values / column_units(layout, units, slice(None)) for values in extremes]
     is_summed = summed is not None and not matrix.has_gaps and len(rows) == samples.size
     if not is_summed:
         matrix = stage(work, matrix, source)
@@ -151,12 +139,37 @@ def prepare(
         cycle=found,
         group_labels=known,
         units=units,
-        low=census.low[chosen] / divisor,
-        high=census.high[chosen] / divisor,
+        low=extremes[0],
+        high=extremes[1],
         alongside=census.alongside if is_summed else None,
         ties_restored=source.has_tie_keys or ties.floors is not None,
         ties=ties if ties.floors is None else ties._replace(floors=ties.floors[..., chosen]),
     )
+
+
+def _samples(variables: Mapping[str, xr.DataArray], dims: Sequence[Hashable]) -> xr.DataArray:
+    """A template of the series, with the finest cycle that any variable is anomalies from."""
+    samples = template(next(iter(variables.values())), dims)
+    # Where time is among the cells' dimensions, the samples have no seasons.
+    series = [v for v in variables.values() if find_time(v) in (None, *dims)]
+    cycles = {variable.attrs.get("anomaly_cycle") for variable in series}
+    samples.attrs["anomaly_cycle"] = next((name for name in CYCLES if name in cycles), None)
+    return samples
+
+
+def _probe(
+    work: Workspace,
+    source: Source,
+    layout: Layout,
+    census: Census,
+    status: np.ndarray,
+    canonical: np.ndarray,
+) -> np.ndarray:
+    """The values of a spread of the cells that vary."""
+    varying = np.flatnonzero((status[layout.cells] == USED) & (census.high > census.low))
+    varying = varying[np.argsort(canonical[layout.cells[varying]])]
+    spread = varying[:: max(len(varying) // PROBE_CELLS, 1)] if len(varying) else np.zeros(1, int)
+    return raw_matrix(source, layout).columns(work, spread)[: layout.samples.size]
 
 
 def _areas(grids: Mapping[str, xr.DataArray], area: Area) -> tuple[np.ndarray, np.ndarray]:

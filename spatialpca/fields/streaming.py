@@ -17,6 +17,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
+from ..core.staging import chunk_nbytes, largest_chunks
 from ..core.work import memory_budget
 from .groups import Statistic, Steps, Summary, summaries
 
@@ -50,6 +51,7 @@ class Passes:
         self._tasks: dict[Any, Any] = {}
         self._users: Counter[Any] = Counter()
         self._sources: set[str] = set()
+        self._largest: Mapping[str, Any] = {}  # the chunks of the arrays read
 
     def task(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         key = (self._name, len(self._tasks))
@@ -60,6 +62,7 @@ class Passes:
         """An argument for a task, which makes that task read the chunk itself."""
         if array.name not in self._sources:
             self._sources.add(array.name)
+            self._largest = max(self._largest, largest_chunks(array), key=chunk_nbytes)
             graph = dict(da.optimize(array.dask, array.__dask_keys__()))
             self._tasks |= graph
             for node in graph.values():
@@ -92,6 +95,7 @@ class Passes:
         graph = HighLevelGraph(
             {self._name: self._tasks, name: layer}, {self._name: set(), name: {self._name}}
         )
+        graph.layers[self._name].collection_annotations = self._largest
         return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
     def _copy(self, key: Any, depth: int) -> Any:

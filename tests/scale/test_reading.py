@@ -7,7 +7,7 @@ import xarray as xr
 from made_up import METHODS, assert_same_modes, fit, planted, with_gaps
 
 import spatialpca as sp
-from spatialpca.core import files
+from spatialpca.core import files, staging
 
 
 class Watched:
@@ -40,6 +40,13 @@ def test_a_source_is_read_once_or_by_pca_twice(method, memory, chunks, gaps):
     with sp.set_options(memory=memory):
         fit(method, field)
     assert source.reads.min() == source.reads.max() <= (2 if method == "pca" and memory else 1)
+
+
+def test_the_large_chunks_behind_a_season_of_anomalies_are_known():
+    field = planted(n=240, ny=30, nx=40).chunk(time=24)
+    with sp.set_options(memory="1MB"):
+        small = sp.seasonal(sp.anomalies(field), "JJA")[:, :5]
+    assert staging.chunk_nbytes(staging.largest_chunks(small.data)) == field[:24].nbytes
 
 
 def test_pca_of_space_chunks_needs_no_scratch(tmp_path):

@@ -133,19 +133,22 @@ def _exact(
 def _with_scores(
     work: Workspace, matrix: Matrix, pairs: Eigenpairs, notes: Notes, *, is_sparse: bool
 ) -> Fit:
-    eofs = np.array(pairs.vectors.T, order="C")
+    eofs = np.ascontiguousarray(pairs.vectors.T)
     shared = (matrix.groups, knot_count(Groups(matrix.groups), matrix.n_cells))
     tasks = matrix.tasks(work, _scores, *shared, each=[matrix.block_areas, matrix.split(eofs)])
     pcs = linear.solve_scores(work.total(tasks, "Scores"))
     tasks = matrix.tasks(work, _maps, pcs, *shared)
-    slopes, spread, regression, deviation, knots = matrix.gather(work, tasks, "Making maps")
-    held = linear.added_variance(pcs, slopes, matrix.area) if is_sparse else pcs.var(axis=0, ddof=1)
+    patterns, spread, regression, deviation, knots = matrix.gather(work, tasks, "Making maps")
+    held = pcs.var(axis=0, ddof=1)
+    if is_sparse:
+        slopes = np.atleast_2d(np.cov(pcs.T)) / linear.spread(pcs)[:, None] @ patterns
+        held = linear.added_variance(pcs, slopes, matrix.area)
     return Fit(
         eofs=eofs,
         pcs=pcs,
         eigenvalues=pairs.values,
         variance_fraction=held / max(matrix.area @ spread**2, held.sum() * (1 + 1e-15), 1e-300),
-        patterns=linear.least_squares_patterns(pcs, slopes),
+        patterns=patterns,
         regression=regression,
         deviation=deviation,
         converged=pairs.converged,
@@ -162,8 +165,9 @@ def _scores(
 
 def _maps(block: np.ndarray, pcs: np.ndarray, labels: np.ndarray, count: int) -> tuple:
     knots = find_knots(block, labels, count)
-    of_scores = regress(normal_scores(block, labels, knots), pcs)
-    return *of_scores, *regress(winsorise(_centred(block, labels, knots)), pcs), knots
+    slopes, spread = regress(normal_scores(block, labels, knots), pcs)
+    of_values = regress(winsorise(_centred(block, labels, knots)), pcs)
+    return linear.least_squares_patterns(pcs, slopes), spread, *of_values, knots
 
 
 def _centred(block: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> np.ndarray:
