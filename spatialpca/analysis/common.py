@@ -58,5 +58,14 @@ def open_checkpoint(work: Workspace, matrix: Matrix, method: str, settings: dict
 def finish(method: str, settings: dict[str, Any], prepared: Prepared, fit: Fit) -> Result:
     """Label a fit. ``settings`` are the caller's arguments, as JSON values."""
     if not fit.converged:
-        warn(f"the {method} fit has not converged; its result says so in `converged`")
+        warn(f"the {method} fit has not converged{_cause(fit)}; its result says so in `converged`")
     return Result(label_fit(method, settings, prepared, fit))
+
+
+def _cause(fit: Fit) -> str:
+    if fit.notes.get("refill_converged", True):
+        return ""
+    return (
+        f", because the filling of its gaps had not settled after {fit.notes['refill_steps']} "
+        "steps (leaving out the cells or samples with the most gaps will help)"
+    )

@@ -100,7 +100,12 @@ def _fit_with_gaps(
         variance_fraction=whole.variance_fraction * (weight @ whole.deviation**2) / total,
         converged=whole.converged and filling.pairs.converged,
         extras=extras,
-        notes=whole.notes | {"refill_steps": filling.pairs.passes},
+        notes=whole.notes
+        | {
+            "refill_steps": filling.pairs.passes,
+            "refill_residual": filling.pairs.residual,
+            "refill_converged": filling.pairs.converged,
+        },
     )
 
 
