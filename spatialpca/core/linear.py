@@ -18,12 +18,19 @@ def partial_scores(values: np.ndarray, eofs: np.ndarray, basis: np.ndarray | Non
     overlap: np.ndarray | float = 0.0
     if gaps.any():
         values = np.where(gaps, 0.0, values)
-        rows, cells = np.flatnonzero(gaps.any(axis=1)), gaps.any(axis=0)
-        missing = gaps[rows][:, cells].astype(np.float64)
-        overlap = np.zeros((len(values), len(both), len(basis)))
-        for index, mode in enumerate(basis[:, cells]):
-            overlap[rows, :, index] = missing @ (both[:, cells] * mode).T
+        overlap = gap_overlap(gaps, both, basis)
     return values @ both.T, overlap, basis @ basis.T
+
+
+def gap_overlap(gaps: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, a, b) products of two sets of maps, (a, width) and (b, width), at each sample's gaps."""
+    rows, cells = np.flatnonzero(gaps.any(axis=1)), gaps.any(axis=0)
+    missing = gaps[rows].compress(cells, axis=1).astype(first.dtype)
+    first = first.compress(cells, axis=1)
+    overlap = np.zeros((len(gaps), len(first), len(second)))
+    for index, mode in enumerate(second.compress(cells, axis=1)):
+        overlap[rows, :, index] = missing @ (first * mode).T
+    return overlap
 
 
 def solve_scores(terms: tuple, ridge: np.ndarray | float = DEFAULT_RIDGE) -> np.ndarray:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import unseen
+
 Arrays = tuple[np.ndarray, ...]
 TINY = 1e-30
 MARGIN = 2.0  # a mean stiffness understates that of the stiffest direction
@@ -33,6 +35,7 @@ class Move(NamedTuple):
     brake: float  # divides the step
     threshold: float  # of the L1 penalty
     keep_zeros: bool
+    hold: tuple  # an ``unseen.Hold``; empty for a field without gaps
 
 
 def step(
@@ -47,7 +50,8 @@ def step(
     """Regress each cell's pseudo-data on the scores; then take the new residuals' pull on those.
 
     Returns the new ``modes``, and the sums of ``pulls`` with the loadings' Gram matrix and the
-    inner products of the correction to the fit and the fit's motion before it.
+    inner products of the correction to the fit and the fit's motion before it. With gaps, the
+    terms of ``Unseen`` follow.
     """
     loss, move = Loss(*loss), Move(*move)
     current, earlier = modes
@@ -63,7 +67,8 @@ def step(
     changes = (changes * np.sqrt(area)).reshape(2, -1)
     loadings = moved[-count:].astype(np.float64)
     sums = pulls(block, fixed, (moved,), scores, metric, loss)
-    return (moved, current), (*sums, (loadings * area) @ loadings.T, changes @ changes.T)
+    lacking = unseen.measure(block, area, moved[-count:]) if move.hold else ()
+    return (moved, current), (*sums, (loadings * area) @ loadings.T, changes @ changes.T, *lacking)
 
 
 def pulls(
@@ -138,6 +143,11 @@ def _regress(
         leverage.astype(real),
         *(pull[-count:], stiffness[-1], pull[:-count], stiffness[:-1]),
     )
+    if move.hold:
+        hold = unseen.Hold(*move.hold)
+        held, firmness = hold.on_loadings(block, scores, move.votes, leverage, stacked[-count:])
+        pull[-count:] += held
+        stiffness[-1] += firmness
     # Pseudo-data assume a stiffness of 1, under which a cell that is wetter than most would creep.
     most = np.append(np.bincount(loss.groups, move.votes, len(stiffness) - 1), 1).astype(real)
     stiffness = move.brake * np.minimum(MARGIN * stiffness, most[:, None]) + TINY

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..blocks import Matrix
 from ..work import Handle, Kept, Workspace
-from . import cells
+from . import cells, unseen
 from .cells import Loss, Move, inverse
 
 STRONGEST_MOMENTUM = 0.95
@@ -29,9 +29,21 @@ class Problem:
     threshold: float = 0.0
     keep_zeros: bool = False
     noise_strength: float = 0.0  # the sum of squares under which a mode is white noise
+    noise: float = 1.0  # the scale of the residuals, as far as it is known
+    gap_hold: float = unseen.HOLD
 
     def at_corner(self, corner: float) -> "Problem":
         return replace(self, loss=self.loss._replace(corner=corner))
+
+    def covariance(self, scores: np.ndarray) -> np.ndarray:
+        """Of centred scores, over the voters."""
+        return (scores.T * self.votes) @ scores / self.votes.sum()
+
+    def gap_root(self, covariance: np.ndarray, gram: np.ndarray) -> np.ndarray:
+        mean_gram = gram / self.matrix.area.sum()
+        return unseen.stiffness_root(
+            covariance, mean_gram, self.loss.corner, self.noise, self.gap_hold
+        )
 
 
 class Point(NamedTuple):
@@ -42,6 +54,7 @@ class Point(NamedTuple):
     gram: np.ndarray  # (k, k) of the loadings, by area
     losses: np.ndarray  # the mean check loss at each step so far
     sample_losses: np.ndarray  # (n,) summed over the cells by area, at the last step
+    exposure: np.ndarray  # (n,) of each sample to its gaps, at the last step
     converged: bool = False
 
 
@@ -79,12 +92,23 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
     work, matrix, votes = problem.work, problem.matrix, problem.votes
     motion = point.scores - earlier
     ahead = point.scores + pace.momentum * motion
-    move = Move(votes, pace.momentum, pace.brake, problem.threshold, problem.keep_zeros)
+    hold: tuple = ()
+    if matrix.has_gaps:
+        root = problem.gap_root(problem.covariance(ahead), point.gram)
+        hold = (point.exposure, root @ root)
+    move = Move(votes, pace.momentum, pace.brake, problem.threshold, problem.keep_zeros, hold)
     restrained = problem.loss._replace(restraint=RESTRAINT * min(problem.loss.corner, 1))
     shared = (ahead, inverse(point.gram), tuple(restrained), tuple(move))
     tasks = matrix.tasks(work, cells.step, *shared, each=[problem.fixed, point.modes.handles])
     modes, sums = work.keep_and_total(tasks, modes_bytes(matrix, len(point.gram)), "Step")
-    pull, totals, gram, products = sums
+    pull, totals, gram, products, *at_gaps = sums
+    exposure = point.exposure
+    if hold:
+        lacking = unseen.Unseen(*at_gaps)
+        exposure = lacking.exposure(gram, matrix.area.sum())
+        held = unseen.Hold(exposure, hold[1]).on_scores(lacking, ahead)
+        # The centres feel no hold, so nothing would balance its mean, and the steps would drift.
+        pull = pull + without_group_means(held, problem.loss.groups, votes)
     change = _score_change(problem, ahead, pull, totals, gram) / pace.brake
     changes = np.stack([change, motion]) * votes[:, None]
     products = products + np.einsum("ajk,bjk->ab", changes @ gram, changes)
@@ -93,7 +117,7 @@ def _step(problem: Problem, point: Point, earlier: np.ndarray, pace: Pace) -> tu
         scores /= np.sqrt(votes @ scores**2 / votes.sum())
     error = _error(problem, ahead, changes[0], gram, products[0, 0])
     loss = votes @ totals[:, 2] / (votes.sum() * matrix.area.sum())
-    stepped = Point(scores, modes, gram, np.append(point.losses, loss), totals[:, 2])
+    stepped = Point(scores, modes, gram, np.append(point.losses, loss), totals[:, 2], exposure)
     return stepped, _next(pace, products, error)
 
 
@@ -190,6 +214,7 @@ def _save(
             point.gram,
             point.losses,
             point.sample_losses,
+            point.exposure,
             earlier,
             np.array(pace),
         )
@@ -202,9 +227,11 @@ def _resume(
     work, matrix = problem.work, problem.matrix
     if (state := work.load_state(name)) is None:
         return None
-    scores, gram, losses, sample_losses, earlier, (steps, run, brake, error), *modes = state
+    scores, gram, losses, sample_losses, exposure, earlier, (steps, run, brake, error), *modes = (
+        state
+    )
     work.drop(start.modes)
     tasks = [work.task(tuple, pair) for pair in zip(*map(matrix.split, modes), strict=True)]
     kept = work.keep(tasks, modes_bytes(matrix, len(gram)), "Resuming")
     pace = Pace(int(steps), int(run), float(brake), float(error))
-    return Point(scores, kept, gram, losses, sample_losses), earlier, pace
+    return Point(scores, kept, gram, losses, sample_losses, exposure), earlier, pace

@@ -50,7 +50,7 @@ def _fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
     weights = level_weights(work, matrix, quantiles, settings.weights, cells.limits, cells.unit)
     problem, point = _begin(work, matrix, cells, weights @ quantiles, settings)
     point, noise = _find_noise(problem, point, settings)
-    smoothing = settings.smoothing
+    problem, smoothing = replace(problem, noise=noise), settings.smoothing
     if isinstance(smoothing, str):
         smoothing = best_smoothing(problem, point, noise)
     point = _sharpen(problem, point, noise, smoothing, settings)
@@ -69,7 +69,7 @@ def _fit(work: Workspace, matrix: Matrix, settings: Settings) -> Fit:
 def _begin(
     work: Workspace, matrix: Matrix, cells: start.Cells, levels: np.ndarray, settings: Settings
 ) -> tuple[Problem, Point]:
-    clipped = start.clipped_matrix(work, matrix, cells)
+    clipped = start.clipped_matrix(work, matrix, cells, settings.n_modes)
     scores = start.start_scores(work, clipped, settings.n_modes, SPARE_PCS if settings.trim else 0)
     loss = Loss(matrix.groups, levels, cells.unit, corner=1.0)
     problem = Problem(work, matrix, cells.fixed, loss, regular_samples(scores, settings.trim))
@@ -84,6 +84,7 @@ def _find_noise(problem: Problem, point: Point, settings: Settings) -> tuple[Poi
         return point, 1.0  # the modes leave no residual to measure
     corner, stage = 1.0, 0
     while True:
+        problem = replace(problem, noise=corner)
         point = _roughly(problem.at_corner(corner), point, settings, f"noise-{stage}")
         noise = max(residual_scale(problem, point), SMALLEST_NOISE)
         if noise > corner / 2:

@@ -100,7 +100,7 @@ def sum_over_samples(
                     pull = (weight * r if counts else zero) - firm * beyond
                     weight = (weight if counts else zero) + (firm if beyond else zero)
                     row[i] = pull
-                    pulls[i] += pull
+                    pulls[i] += pull if counts else zero  # no centre eases an overshoot at a gap
                     stiffs[i] += weight
                     stiffness[i] += lever * weight
             np.dot(some.T, tile, product)

@@ -31,13 +31,27 @@ def project(
     nbytes = modes_bytes(matrix, len(patterns))
     kept = work.keep(tasks, nbytes, "Projecting")
     modes = [work.task(_stacked, handle) for handle in kept.handles]
-    problem = Problem(work, matrix, kept.handles, loss, np.ones(matrix.n_samples))
+    noise = parameters["residual_scale"] / unit
+    hold = parameters.get("gap_hold", 0.0)  # a saved fit that had none projects as it was fitted
+    votes = np.ones(matrix.n_samples)
+    problem = Problem(work, matrix, kept.handles, loss, votes, noise=noise, gap_hold=hold)
     gram = (patterns * matrix.area) @ patterns.T * size**2
-    solution = best_scores(problem, modes, gram, np.zeros((matrix.n_samples, len(patterns))))
+    covariance = _score_covariance(model, matrix.area) / (size * unit) ** 2
+    start = np.zeros((matrix.n_samples, len(patterns)))
+    solution = best_scores(problem, modes, gram, covariance, start)
     if not solution.converged:
         warnings.warn("the projection has not converged; its scores are near ones", stacklevel=4)
     warn_of_unusable(solution.unusable)
     return np.where(solution.unusable[:, None], np.nan, solution.scores * size * unit)
+
+
+def _score_covariance(model: Model, area: np.ndarray) -> np.ndarray:
+    """That by which the fit's own gaps were held, if it had any; else the PCs' variances."""
+    if "fill_patterns" not in model:
+        return np.diag(model["eigenvalues"])
+    weighted = model["patterns"] * area
+    scores = np.linalg.solve(weighted @ model["patterns"].T, weighted @ model["fill_patterns"].T)
+    return scores @ scores.T
 
 
 def warn_of_unusable(unusable: np.ndarray) -> None:

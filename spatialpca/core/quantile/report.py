@@ -61,7 +61,12 @@ def report(
         "usual_low": Extra(("cell",), cells.limits[0], "lower end of the usual values"),
         "usual_high": Extra(("cell",), cells.limits[1], "upper end of the usual values"),
     }
-    scales = {"field_scale": unit, "residual_scale": unit * noise}
+    if matrix.has_gaps:
+        prior = _prior_maps(unit * point.scores[problem.votes > 0], loadings, point.gram)
+        extras["fill_patterns"] = Extra(
+            ("fill_mode", "cell"), prior, "modes at one standard deviation, for scores with gaps"
+        )
+    scales = {"field_scale": unit, "residual_scale": unit * noise, "gap_hold": problem.gap_hold}
     return Fit(
         eofs=patterns * np.sqrt(matrix.area),
         pcs=pcs,
@@ -79,13 +84,20 @@ def report(
 def _final_scores(problem: Problem, point: Point) -> tuple[Solution, np.ndarray]:
     """The scores that ``project`` will find, and their mean, which is to join the centre."""
     modes = point.modes.handles
-    solution = best_scores(problem, modes, point.gram, point.scores)
+    covariance = problem.covariance(point.scores)
+    solution = best_scores(problem, modes, point.gram, covariance, point.scores)
     mean = np.average(solution.scores, axis=0, weights=problem.votes * ~solution.unusable)
     if problem.matrix.has_gaps or problem.loss.corner < SINGLE_PRECISION_SMOOTHING:
         # Here a sample's loss can be nearly flat, so go the very way that a projection goes.
         start = np.tile(mean, (len(point.scores), 1))
-        solution = best_scores(problem, modes, point.gram, start, origin=mean)
+        solution = best_scores(problem, modes, point.gram, covariance, start, origin=mean)
     return solution, mean
+
+
+def _prior_maps(scores: np.ndarray, loadings: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """The covariance of the descent's scores, as maps, which hold for any signs of the modes."""
+    mixing, strengths = principal_mixing(scores, gram)
+    return np.sqrt(strengths / len(scores))[:, None] * mixing @ loadings
 
 
 def _mapped(problem: Problem, voters: np.ndarray) -> Matrix:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..work import Handle
-from . import cells
-from .cells import inverse
+from . import cells, unseen
+from .cells import Arrays, inverse
 from .descent import Problem, mean_stiffness
 
 TOLERANCE = 2e-7  # of a typical sample's fit
@@ -26,16 +26,19 @@ def best_scores(
     problem: Problem,
     modes: list[Handle],
     gram: np.ndarray,
+    covariance: np.ndarray,
     start: np.ndarray,
     origin: np.ndarray | float = 0.0,
 ) -> Solution:
     """Each pass tries one point for every sample, and a sample keeps it or searches on.
 
     Each sample's loss is convex, so its slope alone guides the search. Unlike differences of the
-    loss, that stays accurate in single precision. Gaps draw the scores weakly to ``origin``.
+    loss, that stays accurate in single precision. Gaps draw the scores to ``origin``, the more
+    along the axes in which the fitted scores' ``covariance`` is small.
     """
     metric, scores, rows = inverse(gram), start.copy(), np.arange(len(start))
-    pull, totals = _pulls(problem, modes, gram, rows, scores, origin)
+    ridges = _ridges(problem, modes, gram, covariance)
+    pull, totals = _pulls(problem, modes, gram, ridges, rows, scores, origin)
     unusable = totals.sum(axis=1) == 0
     inverses = metric / mean_stiffness(totals)[:, None, None]
     tolerance = min(TOLERANCE, 0.01 * problem.loss.corner)
@@ -54,7 +57,7 @@ def best_scores(
             rows, step = rows[active], step[active]
             if not len(rows):
                 break
-            tried, _ = _pulls(problem, modes, gram, rows, scores[rows] + step, origin)
+            tried, _ = _pulls(problem, modes, gram, ridges, rows, scores[rows] + step, origin)
             keep = search.judge(rows, _dots(tried, step) / _dots(pull[rows], step).clip(1e-300))
             moved, step, tried = rows[keep], step[keep], tried[keep]
             inverses[moved] = _updated(inverses[moved], step, pull[moved] - tried)
@@ -63,10 +66,28 @@ def best_scores(
     return Solution(scores, unusable, converged=not len(rows))
 
 
+def _ridges(
+    problem: Problem, modes: list[Handle], gram: np.ndarray, covariance: np.ndarray
+) -> np.ndarray:
+    """(n, k, k) the stiffness with which each sample's gaps hold its scores."""
+    work, matrix = problem.work, problem.matrix
+    if not matrix.has_gaps:
+        return np.zeros((matrix.n_samples, *gram.shape))
+    tasks = matrix.tasks(work, _unseen, len(gram), each=[problem.fixed, modes])
+    lacking = unseen.Unseen(*work.total(tasks, "Measuring gaps"))
+    root = problem.gap_root(covariance, gram)
+    return lacking.exposure(gram, matrix.area.sum())[:, None, None] * (root @ lacking.gram @ root.T)
+
+
+def _unseen(block: np.ndarray, fixed: Arrays, modes: Arrays, count: int) -> tuple:
+    return unseen.measure(block, fixed[2], modes[0][-count:])
+
+
 def _pulls(
     problem: Problem,
     modes: list[Handle],
     gram: np.ndarray,
+    ridges: np.ndarray,
     rows: np.ndarray,
     scores: np.ndarray,
     origin: np.ndarray | float,
@@ -81,6 +102,7 @@ def _pulls(
     pull, totals = work.total(tasks, "Pass")
     missing = (1 - totals[:, 1] / len(gram) - 1e-4).clip(0)
     hold = GAP_WEIGHT * min(loss.corner, 1) * missing
+    pull = pull - np.einsum("jab,jb->ja", ridges[rows], scores - origin)
     return pull - hold[:, None] * ((scores - origin) @ gram), totals
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import gaps
 from ..blocks import Matrix
 from ..covariance import leading_scores
 from ..work import Handle, Workspace
@@ -14,6 +15,9 @@ from .descent import Point, Problem, modes_bytes, require_modes, without_group_m
 
 CLIP = 2.5  # in each cell's robust scale
 DENSITY_CLIP = 6.0
+SPARE_FILL_MODES = 3
+FILL_TOLERANCE = 1e-2
+SCATTERED = 2e-3  # a correlation between the cells' gaps under which zeros will do
 
 
 class Cells(NamedTuple):
@@ -57,25 +61,43 @@ def _fixed(survey: Arrays, far: np.ndarray, area: np.ndarray) -> Arrays:
     return survey[0], far, area
 
 
-def clipped_matrix(work: Workspace, matrix: Matrix, cells: Cells) -> Matrix:
-    """The lazy matrix of clipped deviations in the working unit, with zeros at gaps."""
+def clipped_matrix(work: Workspace, matrix: Matrix, cells: Cells, n_modes: int) -> Matrix:
+    """The lazy matrix of clipped deviations in the working unit, with its gaps roughly filled.
+
+    Zeros in a long gap would give a mode of their own, which the steps do not get rid of.
+    """
     each = [cells.fixed, matrix.split(cells.clip)]
     blocks = matrix.tasks(work, _clipped, matrix.groups, cells.unit, each=each)
-    return replace(matrix, blocks=blocks, has_gaps=False)
+    clipped = replace(matrix, blocks=blocks)
+    if not matrix.has_gaps:
+        return clipped
+    if gaps.gap_correlation(work, matrix) < SCATTERED:
+        return replace(clipped, blocks=clipped.tasks(work, _zero_at_gaps), has_gaps=False)
+    return gaps.settle(work, clipped, n_modes, False, n_modes + SPARE_FILL_MODES, FILL_TOLERANCE)[0]
 
 
 def _clipped(
     block: np.ndarray, fixed: Arrays, clip: np.ndarray, groups: np.ndarray, unit: float
 ) -> np.ndarray:
     values = deviations(block, fixed[0], groups)
-    np.copyto(values, 0, where=np.isnan(values))
     clip = clip.astype(values.dtype)
     np.minimum(np.maximum(values, -clip, out=values), clip, out=values)
     values /= unit
     if groups.any():  # skewed values have a mean that follows the calendar
         for group in np.unique(groups):
-            values[groups == group] -= values[groups == group].mean(axis=0)
+            values[groups == group] -= _present_mean(values[groups == group])
     return values
+
+
+def _zero_at_gaps(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, values)
+
+
+def _present_mean(values: np.ndarray) -> np.ndarray:
+    mean = values.mean(axis=0)
+    some = values[:, gappy := np.isnan(mean)]
+    mean[gappy] = np.nansum(some, axis=0) / np.isfinite(some).sum(axis=0).clip(1)
+    return mean
 
 
 def start_scores(work: Workspace, clipped: Matrix, needed: int, spare: int) -> np.ndarray:
@@ -102,11 +124,11 @@ def start_point(
     weights = scores.T * votes / votes.sum()
     tasks = clipped.tasks(work, _start_modes, weights, precise, each=[problem.fixed])
     modes, gram = work.keep_and_total(tasks, modes_bytes(clipped, len(weights)), "Starting")
-    return Point(scores, modes, gram, np.empty(0), np.zeros(len(scores)))
+    return Point(scores, modes, gram, np.empty(0), np.zeros(len(scores)), np.zeros(len(scores)))
 
 
 def _start_modes(clipped: np.ndarray, fixed: Arrays, weights: np.ndarray, precise: bool) -> tuple:
-    real = np.float64 if precise else clipped.dtype
-    loadings = weights.astype(real) @ clipped
+    real = np.float64 if precise else fixed[0].dtype
+    loadings = weights.astype(real) @ clipped.astype(real, copy=False)
     stacked = np.concatenate([np.zeros(fixed[0].shape, real), loadings])
     return (stacked, stacked), (loadings * fixed[2]) @ loadings.T
