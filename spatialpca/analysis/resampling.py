@@ -69,7 +69,7 @@ def bootstrap(
     log_mean, log_square, cosine, squares, failures = (total / n_resamples for total in sums)
     if failures:
         warn(f"{failures:.0%} of the refits have not converged")
-    widths = resampling.half_widths(n_samples, block_length, lagged, level)
+    widths, map_widths = resampling.half_widths(n_samples, block_length, lagged, level, n_resamples)
     # On a log scale, less the bias that the resamples show.
     centre = 2 * np.log(eigenvalues.clip(1e-300)) - log_mean
     reach = widths * np.sqrt((log_square - log_mean**2).clip(0) * n_resamples / (n_resamples - 1))
@@ -87,7 +87,7 @@ def bootstrap(
             "seed": seed,
         },
     )
-    reach = widths[:, None] * np.sqrt(squares)
+    reach = map_widths[:, None] * np.sqrt(squares)
     lows, highs = (layout.to_maps(eofs + side * reach, ["mode"]) for side in (-1, 1))
     for part, maps in stored.maps("eofs").items():
         low, high = lows[part], highs[part]

@@ -28,14 +28,24 @@ def match_modes(eofs: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.nda
     return partners, np.where(cosines[rows, partners] < 0, -1.0, 1.0)
 
 
-def half_widths(n_samples: int, length: int, persistence: np.ndarray, level: float) -> np.ndarray:
-    """For each mode, an interval's half width in bootstrap standard errors.
+def half_widths(
+    n_samples: int, length: int, persistence: np.ndarray, level: float, n_resamples: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each mode, the half widths for its eigenvalue and its loadings, in bootstrap errors.
 
     Blocks lose the dependence that crosses their ends, so the plain errors are too small. That is
-    made good as for an AR(1) series, and few blocks get Student's wider quantile.
+    made good as for an AR(1) series. Few blocks or resamples get Student's wider quantile. The
+    error of a variance also rests on a kurtosis, which a short record gives roughly and too low.
     """
     squared, lags = persistence[:, None] ** 2, np.arange(1, n_samples)
     whole = 1 + 2 * ((1 - lags / n_samples) * squared**lags).sum(axis=1)
     within = 1 + 2 * ((1 - lags / length).clip(0) * squared**lags).sum(axis=1)
-    quantile = special.stdtrit(max(1.5 * (n_samples / length - 1), 1), (1 + level) / 2)
-    return quantile * np.sqrt(whole / within / (1 - length / n_samples))
+    widening = np.sqrt(whole / within / (1 - length / n_samples))
+    roughness = 1 / max(1.5 * (n_samples / length - 1), 1) + 1 / (n_resamples - 1)
+    kurtosis = 3 * whole / n_samples  # its relative bias, and half its relative variance
+
+    def quantile(roughness: np.ndarray | float) -> np.ndarray:
+        return special.stdtrit(np.maximum(1 / roughness, 1), (1 + level) / 2)
+
+    for_eigenvalues = quantile(roughness + kurtosis) * np.sqrt(1 + kurtosis)
+    return for_eigenvalues * widening, quantile(roughness) * widening
