@@ -13,6 +13,7 @@ from .stores import lazy_field
 FITS = {
     "kendall_pca, 540 x 20,736": (sp.kendall_pca, (540, 144, 144)),
     "quantile_pca, 540 x 518,400": (sp.quantile_pca, (540, 720, 720)),
+    "quantile_pca, 540 x 1,036,800": (sp.quantile_pca, (540, 720, 1440)),
     "pca, 540 x 518,400": (sp.pca, (540, 720, 720)),
 }
 

@@ -15,8 +15,7 @@ from .work import Handle, Workspace
 
 BYTES_PER_WORKING_VALUE = 40  # a block, a float64 copy, and a few temporaries
 BLOCK_VALUES = 2_000_000  # small enough for the last cache level
-CLUSTER_BLOCK_VALUES = 8_000_000  # there a task costs milliseconds to schedule
-LARGEST_BLOCK_VALUES = 16_000_000
+LARGEST_BLOCK_VALUES = 16_000_000  # used on a cluster, where a task costs milliseconds
 SMALLEST_SPLIT_VALUES = 150_000
 TRIMMED_FROM_CELLS = 500_000
 
@@ -165,7 +164,7 @@ def is_small(work: Workspace, size: int, most: int) -> bool:
 def block_width(work: Workspace, n_samples: int, n_cells: int) -> int:
     """Cells in a block: within a task's budget, with work for every slot, and not too many."""
     size = n_samples * n_cells
-    usual = CLUSTER_BLOCK_VALUES if work.on_cluster else BLOCK_VALUES
+    usual = LARGEST_BLOCK_VALUES if work.on_cluster else BLOCK_VALUES
     wanted = min(max(usual, 512 * n_samples, size // 256), LARGEST_BLOCK_VALUES)
     count = -(-size // min(wanted, work.task_budget // BYTES_PER_WORKING_VALUE))
     rounds = -(-count // work.slots)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,13 +19,14 @@ from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.local import SynchronousExecutor
-from distributed import Client, as_completed
+from distributed import Client, wait
 from distributed.system import MEMORY_LIMIT
 from distributed.worker import thread_state
 from threadpoolctl import ThreadpoolController
 
 Advance = Callable[[float], None]
 SHARED_FROM_BYTES = 4_000
+POLL_SECONDS = 0.25
 LARGEST_MESSAGE = 8_000_000  # Dask warns of graphs above 10 MB
 
 
@@ -103,21 +104,32 @@ class ClusterRunner:
     def persist(self, tasks: Sequence[Any], advance: Advance, watched: Sequence[Any] = ()) -> list:
         """Run tasks and leave their values on the workers; ``watched`` tasks show progress."""
         futures = self.client.compute([*tasks, *watched], optimize_graph=False)
-        count, finishing = len(futures), as_completed(futures, loop=self.client.loop)
-        del futures[len(tasks) :]  # a watched value is freed as soon as it has been used
+        pending, futures = futures[::-1], futures[: len(tasks)]
+        count = len(pending)
         try:
-            for done, future in enumerate(finishing, 1):
-                if future.status in ("error", "cancelled"):
-                    future.result()
-                advance(done / count)
+            # Looking now and then costs a fraction of being told of every task.
+            while pending:
+                last = next((future for future in futures[::-1] if not future.done()), pending[0])
+                with suppress(TimeoutError):
+                    wait(last, timeout=POLL_SECONDS)
+                pending = [future for future in pending if _is_running(future)]
+                advance(1 - len(pending) / count)
         except BaseException:
-            finishing.clear()
+            del pending
             self.client.cancel(futures)
             raise
         return futures
 
     def compute(self, tasks: Sequence[Any], advance: Advance, threads: int) -> list[Any]:
         return self.client.gather(self.persist(tasks, advance))
+
+
+def _is_running(future: Any) -> bool:
+    """Raises a failed task's error."""
+    status = future.status
+    if status in ("error", "cancelled"):
+        future.result()
+    return status != "finished"
 
 
 def _join(pieces: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

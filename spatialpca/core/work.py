@@ -108,11 +108,11 @@ class Workspace:
         with self.progress.stage(label) as advance:
             return self.runner.compute(tasks, advance, max(min(self.threads, fitting), 1))
 
-    def sum_task(self, tasks: Sequence[Handle]) -> Handle:
+    def sum_task(self, tasks: Sequence[Handle], width: int = SUM_WIDTH) -> Handle:
         """A task that adds arrays, or tuples of them, in a fixed order and a few at a time."""
         while len(tasks) > 1:
-            starts = range(0, len(tasks), SUM_WIDTH)
-            tasks = [self.task(_add, *tasks[start : start + SUM_WIDTH]) for start in starts]
+            starts = range(0, len(tasks), width)
+            tasks = [self.task(_add, *tasks[start : start + width]) for start in starts]
         return tasks[0]
 
     def total(self, tasks: Sequence[Handle], label: str) -> Any:
@@ -168,7 +168,7 @@ class Workspace:
     def keep_and_total(self, tasks: Sequence[Handle], nbytes: int, label: str) -> tuple[Kept, Any]:
         """For tasks that return pairs: keep the first values, and sum the second."""
         firsts, seconds = ([self.task(getitem, task, side) for task in tasks] for side in (0, 1))
-        kept, (total,) = self._keep(firsts, [self.sum_task(seconds)], nbytes, label, 0)
+        kept, (total,) = self._keep(firsts, [self.sum_task(seconds, 32)], nbytes, label, 0)
         return kept, total
 
     def _keep(
