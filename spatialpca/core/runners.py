@@ -19,7 +19,7 @@ from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.local import SynchronousExecutor
-from distributed import Client, wait
+from distributed import Client, Future, wait
 from distributed.system import MEMORY_LIMIT
 from distributed.worker import thread_state
 from threadpoolctl import ThreadpoolController
@@ -44,8 +44,8 @@ class LocalRunner:
             (dask.config.get("num_workers", None) or dask.system.CPU_COUNT) if pooled else 1
         )
 
-    def share(self, value: Any) -> Any:
-        return value
+    def task(self, function: Callable[..., Any], arguments: tuple) -> Delayed:
+        return _call(function, arguments)
 
     def compute(self, tasks: Sequence[Any], advance: Advance, threads: int) -> list[Any]:
         def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
@@ -79,13 +79,28 @@ class ClusterRunner:
             (worker["memory_limit"] or MEMORY_LIMIT for worker in workers), default=MEMORY_LIMIT
         )
         self._shared: dict[int, Any] = {}
+        self._homes: dict[Any, list[str]] = {}
 
-    def share(self, value: Any) -> Any:
+    def task(self, function: Callable[..., Any], arguments: tuple) -> Delayed:
+        """A call that runs where its first argument is kept, unless that worker is lost or busy.
+
+        Left to itself, the scheduler copies blocks between workers in every pass.
+        """
+        task = _call(function, self._share(arguments))
+        if isinstance(first := arguments[0], Future) and (home := self._homes.get(first.key)):
+            # Set on the layer, as dask.annotate would reach the tasks of other threads.
+            task.dask.layers[task.key].annotations = {"workers": home, "allow_other_workers": True}
+        return task
+
+    def note_homes(self, futures: list[Future]) -> None:
+        self._homes |= {key: list(where) for key, where in self.client.who_has(futures).items()}
+
+    def _share(self, value: Any) -> Any:
         """Send a large array once, apart from the graphs that use it."""
         if type(value) in (list, tuple):
-            return type(value)(self.share(item) for item in value)
+            return type(value)(self._share(item) for item in value)
         if type(value) is dict:
-            return {name: self.share(item) for name, item in value.items()}
+            return {name: self._share(item) for name, item in value.items()}
         if not isinstance(value, np.ndarray) or value.nbytes < SHARED_FROM_BYTES:
             return value
         if id(value) not in self._shared:
@@ -122,6 +137,10 @@ class ClusterRunner:
 
     def compute(self, tasks: Sequence[Any], advance: Advance, threads: int) -> list[Any]:
         return self.client.gather(self.persist(tasks, advance))
+
+
+def _call(function: Callable[..., Any], arguments: tuple) -> Delayed:
+    return dask.delayed(function, pure=False, traverse=False)(*arguments)
 
 
 def _is_running(future: Any) -> bool:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from dask import delayed
 
 from . import files
 from .options import get_options
@@ -24,6 +23,7 @@ Handle = Any
 KEPT_SHARE = 0.5  # of the budget; the rest is for running tasks
 SMALLEST_THREAD_BYTES = 64_000_000
 SUM_WIDTH = 4
+HEAVY_BYTES = 8_000_000  # of a value that is worth more to keep in place than to balance
 
 
 def memory_budget(runner: LocalRunner | ClusterRunner | None = None) -> int:
@@ -98,7 +98,7 @@ class Workspace:
         """
         if self._is_inline:
             return function(*arguments)
-        return delayed(function, pure=False, traverse=False)(*self.runner.share(arguments))
+        return self.runner.task(function, arguments)
 
     def compute(self, tasks: Sequence[Handle], label: str, task_bytes: int = 0) -> list[Any]:
         """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``."""
@@ -192,6 +192,8 @@ class Workspace:
         if isinstance(self.runner, ClusterRunner):
             with self.progress.stage(label) as advance:
                 values = self.runner.persist([*tasks, *others], advance)
+            if nbytes > HEAVY_BYTES * count:
+                self.runner.note_homes(values[:count])
             values[count:] = self.runner.client.gather(values[count:])
         else:
             values = self.compute([*tasks, *others], label, task_bytes)

@@ -61,7 +61,8 @@ class DieOnce(WorkerPlugin):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_killing_a_worker_changes_nothing(method, tmp_path):
+def test_killing_a_worker_changes_nothing(method, tmp_path, monkeypatch):
+    monkeypatch.setattr("spatialpca.core.work.HEAVY_BYTES", 0)  # tasks follow their blocks
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     field = planted(n=150, ny=40, nx=60)
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
