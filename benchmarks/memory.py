@@ -22,6 +22,7 @@ CALLS = {
         "result = sp.pca(field, 4); result.project(field); result.reconstruct().mean().compute()"
     ),
     "quantile_pca": "result = sp.quantile_pca(field, 4)",
+    "kendall_pca, sampled": "result = sp.kendall_pca(field, 4, solver='sampled')",
 }
 PROGRAM = """
 import re, time
