@@ -21,6 +21,7 @@ Handle = Any
 """A value wherever it is (an array, a task or a future). Pass it to ``Workspace.task``."""
 
 KEPT_SHARE = 0.5  # of the budget; the rest is for running tasks
+SHARED_SHARE = 0.25  # of the budget, for inputs that wait between their uses
 SMALLEST_THREAD_BYTES = 64_000_000
 SUM_WIDTH = 4
 HEAVY_BYTES = 8_000_000  # of a value that is worth more to keep in place than to balance
@@ -100,13 +101,30 @@ class Workspace:
             return function(*arguments)
         return self.runner.task(function, arguments)
 
-    def compute(self, tasks: Sequence[Handle], label: str, task_bytes: int = 0) -> list[Any]:
-        """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``."""
+    def compute(
+        self, tasks: Sequence[Handle], label: str, task_bytes: int = 0, shared_bytes: int = 0
+    ) -> list[Any]:
+        """Bring the values of tasks here. Fewer run at once if each needs ``task_bytes``.
+
+        Dask holds an input until its last use. If each task adds ``shared_bytes`` of input that
+        others use too, the tasks go in rounds whose inputs fit the budget.
+        """
         if self._is_inline:
             return list(tasks)
         fitting = self.task_budget * self.threads // max(task_bytes, self.reading_bytes, 1)
+        threads, size = max(min(self.threads, fitting), 1), max(len(tasks), 1)
+        if shared_bytes and not self.on_cluster:  # workers spill for themselves
+            size = max(int(self.budget * SHARED_SHARE) // shared_bytes, threads)
+        values: list[Any] = []
         with self.progress.stage(label) as advance:
-            return self.runner.compute(tasks, advance, max(min(self.threads, fitting), 1))
+
+            def advance_round(fraction: float) -> None:
+                left = len(tasks) - len(values)
+                advance((len(values) + fraction * min(size, left)) / len(tasks))
+
+            for start in range(0, len(tasks), size):
+                values += self.runner.compute(tasks[start : start + size], advance_round, threads)
+        return values
 
     def sum_task(self, tasks: Sequence[Handle], width: int = SUM_WIDTH) -> Handle:
         """A task that adds arrays, or tuples of them, in a fixed order and a few at a time."""
@@ -138,20 +156,22 @@ class Workspace:
         *,
         durable: str | None = None,
         task_bytes: int = 0,
+        shared_bytes: int = 0,
     ) -> Kept:
         """Compute arrays, or plain tuples of them, once: into memory if ``nbytes`` fit, else files.
 
         With a checkpoint open, values that have a ``durable`` name go there, and those that an
         earlier run finished are not computed again.
         """
+        needs = (task_bytes, shared_bytes)
         if durable is None or self._checkpoint is None:
-            return self._keep(tasks, [], nbytes, label, task_bytes)[0]
+            return self._keep(tasks, [], nbytes, label, *needs)[0]
         paths = self._durable_paths(durable, len(tasks))
         pending = [
             (task, path) for task, path in zip(tasks, paths, strict=True) if not path.exists()
         ]
         files.require_space(self._checkpoint, nbytes * len(pending) // len(tasks))
-        self.compute([self.task(files.write_arrays, *pair) for pair in pending], label, task_bytes)
+        self.compute([self.task(files.write_arrays, *pair) for pair in pending], label, *needs)
         return Kept([self.task(files.read_arrays, path) for path in paths])
 
     def finished(self, durable: str, count: int) -> Kept | None:
@@ -168,7 +188,7 @@ class Workspace:
     def keep_and_total(self, tasks: Sequence[Handle], nbytes: int, label: str) -> tuple[Kept, Any]:
         """For tasks that return pairs: keep the first values, and sum the second."""
         firsts, seconds = ([self.task(getitem, task, side) for task in tasks] for side in (0, 1))
-        kept, (total,) = self._keep(firsts, [self.sum_task(seconds, 32)], nbytes, label, 0)
+        kept, (total,) = self._keep(firsts, [self.sum_task(seconds, 32)], nbytes, label)
         return kept, total
 
     def _keep(
@@ -177,7 +197,7 @@ class Workspace:
         others: list[Handle],
         nbytes: int,
         label: str,
-        task_bytes: int,
+        *needs: int,
     ) -> tuple[Kept, list[Any]]:
         count = len(tasks)
         if self.uses_scratch(nbytes):
@@ -186,7 +206,7 @@ class Workspace:
             writes = [
                 self.task(files.write_arrays, *pair) for pair in zip(tasks, paths, strict=True)
             ]
-            values = self.compute([*writes, *others], label, task_bytes)
+            values = self.compute([*writes, *others], label, *needs)
             reads = [self.task(files.read_arrays, path) for path in paths]
             return self._track(Kept(reads, paths=paths)), values[count:]
         if isinstance(self.runner, ClusterRunner):
@@ -196,7 +216,7 @@ class Workspace:
                 self.runner.note_homes(values[:count])
             values[count:] = self.runner.client.gather(values[count:])
         else:
-            values = self.compute([*tasks, *others], label, task_bytes)
+            values = self.compute([*tasks, *others], label, *needs)
         self._room -= nbytes
         return self._track(Kept(values[:count], resident_bytes=nbytes)), values[count:]
 

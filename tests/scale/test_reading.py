@@ -1,5 +1,7 @@
 """How often a source is read, and what is left on disk."""
 
+import weakref
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -47,6 +49,23 @@ def test_the_large_chunks_behind_a_season_of_anomalies_are_known():
     with sp.set_options(memory="1MB"):
         small = sp.seasonal(sp.anomalies(field), "JJA")[:, :5]
     assert staging.chunk_nbytes(staging.largest_chunks(small.data)) == field[:24].nbytes
+
+
+def test_kendall_holds_no_more_of_its_scratch_than_the_budget(monkeypatch):
+    read, sizes, held = files.read_arrays, [], []
+
+    def watched_read(path):
+        array = read(path)
+        sizes.append(array.nbytes)
+        weakref.finalize(array, sizes.remove, array.nbytes)
+        held.append(sum(sizes))
+        return array
+
+    monkeypatch.setattr(files, "read_arrays", watched_read)
+    field = planted(n=400, ny=40, nx=50).chunk(time=5)
+    with sp.set_options(memory="1MB"):
+        sp.kendall_pca(field, 1, tolerance=1e-2)
+    assert 0 < max(held) < 1e6
 
 
 def test_pca_of_space_chunks_needs_no_scratch(tmp_path):

@@ -65,7 +65,7 @@ def plan_exact(
 
 
 def require_vectors_fit(nbytes: int, matrix: Matrix, n_modes: int) -> None:
-    """The solver's vectors are a few times the result, and like it they are in this process."""
+    """The vectors that a solver has in this process at once."""
     if nbytes > MEMORY_LIMIT:
         raise MemoryError(
             f"finding {n_modes} modes of {matrix.n_cells:,} cells takes {_size(nbytes)} of memory, "

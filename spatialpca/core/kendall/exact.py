@@ -48,8 +48,10 @@ def tile_tasks(work: Workspace, ranked: Ranked) -> Tiles:
 
 
 def kept_tiles(work: Workspace, ranked: Ranked) -> Tiles:
-    tasks = tile_tasks(work, ranked)
-    kept = work.keep(list(tasks.values()), tile_bytes(ranked.edges), "Tau", durable="tile")
+    tasks, nbytes = tile_tasks(work, ranked), tile_bytes(ranked.edges)
+    kept = work.keep(
+        list(tasks.values()), nbytes, "Tau", durable="tile", shared_bytes=ranked.panel_bytes
+    )
     return dict(zip(tasks, kept.handles, strict=True))
 
 

@@ -52,6 +52,10 @@ class Ranked:
         return len(self.weights)
 
     @property
+    def panel_bytes(self) -> int:
+        return int(self.edges[1]) * self.groups.n_samples * self.groups.dtype.itemsize
+
+    @property
     def slices(self) -> list[slice]:
         return [slice(*bounds) for bounds in pairwise(self.edges.tolist())]
 
@@ -103,7 +107,8 @@ def rank_matrix(work: Workspace, matrix: Matrix, edges: np.ndarray) -> Ranked:
         blocks = matrix.blocks[first : last + 1]
         tasks.append(work.task(_rank_panel, blocks, start - offset, stop - offset, matrix.groups))
     groups = Groups(matrix.groups)
-    kept = work.keep(tasks, matrix.n_samples * matrix.n_cells * groups.dtype.itemsize, "Ranking")
+    nbytes = matrix.n_samples * matrix.n_cells * groups.dtype.itemsize
+    kept = work.keep(tasks, nbytes, "Ranking", shared_bytes=matrix.nbytes // len(tasks))
     return Ranked(kept.handles, edges, groups, np.sqrt(matrix.area), matrix.canonical)
 
 
