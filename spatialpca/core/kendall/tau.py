@@ -12,6 +12,7 @@ from .ranks import Census, Groups, census
 BIT_NANOSECONDS = 0.0011  # one bit of one popcount
 PACKING_COST = 36  # packing a cell, in pairs of cells
 VISIT_NANOSECONDS = 2.0  # one sample on one level of the tree
+GAP_COST = 0.5  # what gaps add to the bit-packed kernel, beyond what they add to the tree
 
 # sin(pi/2 x) / x as a polynomial in x^2, highest power first: within 3e-11 on [-1, 1].
 _SINE = tuple(
@@ -57,7 +58,7 @@ def prefers_bits(left: Census, right: Census, groups: Groups, gaps: bool) -> boo
         return False
     height, width = len(left.pairs), len(right.pairs)
     untied_panels = ((1 - left.has_ties.mean()) * (1 - right.has_ties.mean())) ** bits.PANEL
-    popcounts = (2 - untied_panels) * (1 + gaps) * groups.n_pairs
+    popcounts = (2 - untied_panels) * (1 + GAP_COST * gaps) * groups.n_pairs
     by_bits = popcounts * (height * width + PACKING_COST * (height + width)) * BIT_NANOSECONDS
     levels = np.ceil(np.log2(right.distinct.clip(1) / len(groups.sizes)) / tree.DIGIT).clip(0)
     visits = left.above_lowest.sum() * (levels.sum() + tree.LANES)
