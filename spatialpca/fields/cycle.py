@@ -14,6 +14,7 @@ PROBE_CELLS = 256
 FEWEST_IN_A_GROUP = 3
 FEWEST_IF_WIDENED = 8
 OTHER_YEARS_RATIO = 8  # the most that a climatology from other years is taken to leave
+ZERO_MEAN_SHARE = 0.25  # of the cells; the others may have lost samples to a later mask
 WIDER = {"month": ("season",), "season": ()}
 COARSER = {
     "hour": ("hour", "day", "dayofyear", "month", "season"),
@@ -76,9 +77,10 @@ def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray] | None) -> st
     if probe is None or not (candidates := _candidates(samples)):
         return None
     values = probe()
-    ratios = {name: _mean_ratio(values, labels) for name, labels in candidates.items()}
+    by_cell = {name: _mean_ratios(values, labels) for name, labels in candidates.items()}
+    ratios = {name: np.median(own) for name, own in by_cell.items()}
     near_zero = [name for name in candidates if ratios[name] < OTHER_YEARS_RATIO]
-    found = [name for name in candidates if ratios[name] < 1e-3]
+    found = [name for name in candidates if np.mean(by_cell[name] < 1e-3) >= ZERO_MEAN_SHARE]
     found = found or [name for name in near_zero if name in samples.coords]  # left by groupby
     if found or not (values < 0).any():
         return found[0] if found else None
@@ -87,8 +89,8 @@ def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray] | None) -> st
         return max(dry, key=dry.__getitem__)
     # Skewed anomalies have means near zero, but medians that follow the calendar.
     sides = np.sign(values - np.nanmedian(values, axis=0)) if near_zero else values
-    skewed = (n for n in near_zero if _mean_ratio(sides, candidates[n]) > 1.5 * max(ratios[n], 1))
-    return next(skewed, None)
+    drifts = {name: np.median(_mean_ratios(sides, candidates[name])) for name in near_zero}
+    return next((name for name in near_zero if drifts[name] > 1.5 * max(ratios[name], 1)), None)
 
 
 def _candidates(samples: xr.DataArray) -> dict[str, np.ndarray]:
@@ -145,8 +147,8 @@ def _month_numbers(samples: xr.DataArray) -> np.ndarray | None:
     return months if 1 < len(np.unique(months)) <= samples.size // 2 else None
 
 
-def _mean_ratio(values: np.ndarray, labels: np.ndarray) -> float:
-    """The groups' squared means against chance: 0 for anomalies, 1 for noise, more if raw."""
+def _mean_ratios(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each cell's squared group means against chance: 0 for anomalies, 1 for noise, more if raw."""
     present = ~np.isnan(values)
     values = np.where(present, values, 0).astype(np.float64)
     counts = reduce_groups(np.add, present.astype(int), labels)
@@ -155,9 +157,8 @@ def _mean_ratio(values: np.ndarray, labels: np.ndarray) -> float:
     used = (counts > 0).sum(axis=0)
     varying = within > 1e-12 * between
     if not varying.any():
-        return np.inf
-    ratio = (between * (counts.sum(axis=0) - used))[varying] / (within * used)[varying]
-    return float(np.median(ratio))
+        return np.array([np.inf])
+    return (between * (counts.sum(axis=0) - used))[varying] / (within * used)[varying]
 
 
 def _on_moving_floors(values: np.ndarray, labels: np.ndarray) -> int:

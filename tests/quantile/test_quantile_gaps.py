@@ -45,6 +45,10 @@ def test_a_dominant_mode_is_carried_across_a_missing_region(rain):
     assert error_at_gaps(result.reconstruct(), field, gappy) < 0.1 * cycle.std()
 
 
+def test_anomalies_masked_afterwards_are_known_without_their_attributes(rain):
+    assert sp.quantile_pca(without_early_north(rain).drop_attrs(), 1).parameters["cycle"] == "month"
+
+
 def test_units_and_blocks_do_not_matter(rain, in_blocks):
     gappy = without_early_north(rain).astype(np.float64)
     whole = sp.quantile_pca(gappy, 3, tolerance=1e-3)
