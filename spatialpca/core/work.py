@@ -24,6 +24,7 @@ KEPT_SHARE = 0.5  # of the budget; the rest is for running tasks
 SHARED_SHARE = 0.25  # of the budget, for inputs that wait between their uses
 SMALLEST_THREAD_BYTES = 64_000_000
 SUM_WIDTH = 4
+STEP_SUM_WIDTH = 32  # an iteration's terms are small, so fewer tasks matter more than memory
 HEAVY_BYTES = 8_000_000  # of a value that is worth more to keep in place than to balance
 
 
@@ -163,15 +164,15 @@ class Workspace:
         With a checkpoint open, values that have a ``durable`` name go there, and those that an
         earlier run finished are not computed again.
         """
-        needs = (task_bytes, shared_bytes)
         if durable is None or self._checkpoint is None:
-            return self._keep(tasks, [], nbytes, label, *needs)[0]
+            return self._keep(tasks, [], nbytes, label, task_bytes, shared_bytes)[0]
         paths = self._durable_paths(durable, len(tasks))
         pending = [
             (task, path) for task, path in zip(tasks, paths, strict=True) if not path.exists()
         ]
         files.require_space(self._checkpoint, nbytes * len(pending) // len(tasks))
-        self.compute([self.task(files.write_arrays, *pair) for pair in pending], label, *needs)
+        writes = [self.task(files.write_arrays, *pair) for pair in pending]
+        self.compute(writes, label, task_bytes, shared_bytes)
         return Kept([self.task(files.read_arrays, path) for path in paths])
 
     def finished(self, durable: str, count: int) -> Kept | None:
@@ -188,7 +189,7 @@ class Workspace:
     def keep_and_total(self, tasks: Sequence[Handle], nbytes: int, label: str) -> tuple[Kept, Any]:
         """For tasks that return pairs: keep the first values, and sum the second."""
         firsts, seconds = ([self.task(getitem, task, side) for task in tasks] for side in (0, 1))
-        kept, (total,) = self._keep(firsts, [self.sum_task(seconds, 32)], nbytes, label)
+        kept, (total,) = self._keep(firsts, [self.sum_task(seconds, STEP_SUM_WIDTH)], nbytes, label)
         return kept, total
 
     def _keep(
@@ -197,7 +198,8 @@ class Workspace:
         others: list[Handle],
         nbytes: int,
         label: str,
-        *needs: int,
+        task_bytes: int = 0,
+        shared_bytes: int = 0,
     ) -> tuple[Kept, list[Any]]:
         count = len(tasks)
         if self.uses_scratch(nbytes):
@@ -206,7 +208,7 @@ class Workspace:
             writes = [
                 self.task(files.write_arrays, *pair) for pair in zip(tasks, paths, strict=True)
             ]
-            values = self.compute([*writes, *others], label, *needs)
+            values = self.compute([*writes, *others], label, task_bytes, shared_bytes)
             reads = [self.task(files.read_arrays, path) for path in paths]
             return self._track(Kept(reads, paths=paths)), values[count:]
         if isinstance(self.runner, ClusterRunner):
@@ -216,7 +218,7 @@ class Workspace:
                 self.runner.note_homes(values[:count])
             values[count:] = self.runner.client.gather(values[count:])
         else:
-            values = self.compute([*tasks, *others], label, *needs)
+            values = self.compute([*tasks, *others], label, task_bytes, shared_bytes)
         self._room -= nbytes
         return self._track(Kept(values[:count], resident_bytes=nbytes)), values[count:]
 

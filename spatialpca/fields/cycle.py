@@ -89,8 +89,10 @@ def _detect(samples: xr.DataArray, probe: Callable[[], np.ndarray] | None) -> st
         return max(dry, key=dry.__getitem__)
     # Skewed anomalies have means near zero, but medians that follow the calendar.
     sides = np.sign(values - np.nanmedian(values, axis=0)) if near_zero else values
-    drifts = {name: np.median(_mean_ratios(sides, candidates[name])) for name in near_zero}
-    return next((name for name in near_zero if drifts[name] > 1.5 * max(ratios[name], 1)), None)
+    for name in near_zero:
+        if np.median(_mean_ratios(sides, candidates[name])) > 1.5 * max(ratios[name], 1):
+            return name
+    return None
 
 
 def _candidates(samples: xr.DataArray) -> dict[str, np.ndarray]:
